@@ -1,0 +1,6 @@
+"""`python -m monitor` is `catmon`."""
+
+from monitor.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""A database or a file in, validated batches out."""

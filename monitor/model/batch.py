@@ -1,0 +1,53 @@
+"""Validated attempts, ready for analysis."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from monitor.model.arrays import Floats, Ints
+from monitor.model.responses import Responses
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """One column that describes candidates: attempt n has `names[codes[n]]`, or no label where the code is -1."""
+
+    codes: Ints
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Whole attempts, in the order in which they finished.
+
+    Item number j of `responses` is version `item_version[j]` of `item_id[j]`, so an id is listed
+    once for each of its versions. The lists may hold items that no response uses, in any order.
+    """
+
+    attempt_id: Sequence[str]
+    item_id: Sequence[str]
+    item_version: Sequence[str]  # "" where the source has none
+    responses: Responses
+    seconds: Floats | None = None  # per response; NaN or 0 where unknown
+    finished_at: Floats | None = None  # per attempt, in Unix seconds
+    columns: Mapping[str, Labels] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return self.responses.n_attempts
+
+    def take(self, attempts: Ints) -> "Batch":
+        """These attempts, in the order given."""
+        return Batch(
+            attempt_id=[self.attempt_id[n] for n in attempts.tolist()],
+            item_id=self.item_id,
+            item_version=self.item_version,
+            responses=self.responses.take(attempts),
+            seconds=None if self.seconds is None else self.seconds[self.responses.positions(attempts)],
+            finished_at=None if self.finished_at is None else self.finished_at[attempts],
+            columns={name: Labels(c.codes[attempts], c.names) for name, c in self.columns.items()},
+        )
+
+    def part(self, start: int, stop: int) -> "Batch":
+        """The attempts from `start` up to `stop`, or up to the end."""
+        return self.take(np.arange(start, min(stop, len(self))))

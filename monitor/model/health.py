@@ -1,0 +1,29 @@
+"""How the running daemon is doing. Kept in memory, so that it can be read while the state database is down."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+@dataclass
+class BankHealth:
+    """Written by the bank's jobs and read at each scrape."""
+
+    active: bool = False  # this process holds the bank's lock; a standby does not
+    source_up: bool = False  # the latest poll reached the delivery database
+    state_up: bool = True  # the latest use of the state database worked
+    last_success: float = 0.0  # Unix time at which a poll or a batch last ended well
+    errors: Counter[str] = field(default_factory=Counter)  # by stage
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+    stage_runs: Counter[str] = field(default_factory=Counter)
+
+
+STAGES = ("fetch", "analyse", "commit", "sweep", "dif")
+
+
+@dataclass
+class Health:
+    """The whole daemon."""
+
+    banks: dict[str, BankHealth] = field(default_factory=dict)
+    scheduler_running: bool = False
+    reload_ok: bool = True  # false while the latest reload of the configuration stands refused

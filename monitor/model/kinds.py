@@ -1,0 +1,17 @@
+"""The fixed vocabularies."""
+
+from typing import Literal
+
+Model = Literal["1pl", "2pl", "3pl"]
+Kind = Literal["drift_easier", "drift_harder", "disclosed", "dif", "overexposed", "population_shift"]
+Severity = Literal["info", "warning", "critical"]  # ascending
+AlertState = Literal["firing", "acknowledged", "resolved"]
+
+SEVERITY: dict[Kind, Severity] = {
+    "drift_easier": "warning",
+    "drift_harder": "warning",
+    "disclosed": "critical",
+    "dif": "warning",
+    "overexposed": "info",
+    "population_shift": "info",
+}

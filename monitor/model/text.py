@@ -1,0 +1,37 @@
+"""Keeps users' text as text in terminals and spreadsheets."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def printable(text: str) -> str:
+    """Spell out the control characters that a terminal would act on."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def as_csv(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> str:
+    """CSV in which text that a spreadsheet would run as a formula stands behind an apostrophe."""
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    return out.getvalue()
+
+
+def unescape_cell(text: str) -> str:
+    """Undo the apostrophe of `as_csv`."""
+    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return printable("'" + value if value.startswith(_FORMULA_STARTS) else value)
+    if isinstance(value, bool | list | tuple | dict):
+        return json.dumps(value)
+    return value

@@ -1,0 +1,1 @@
+"""The daemon: scheduler, locks and signals."""

@@ -1,0 +1,1 @@
+"""The state database: tables, migrations, ledger and outbox."""

@@ -1,0 +1,1 @@
+"""Metrics, health probes, pages and the report."""

@@ -1,0 +1,18 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+pytest_plugins = ["tests.servers"]
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data beside the project."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data is not beside the project")
+    return folder
