@@ -11,7 +11,7 @@ from monitor.model.responses import Responses
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """One column that describes candidates: attempt n has `names[codes[n]]`, or no label where the code is -1."""
+    """A column that describes candidates: attempt n has `names[codes[n]]`, or no label at code -1."""
 
     codes: Ints
     names: tuple[str, ...]

@@ -15,7 +15,8 @@ class Finding:
 
     - drift_easier, drift_harder: cusum, h, b_baseline, b_now
     - disclosed: probability, share, share_low, share_high, onset_batch, faster (those who know it
-      answer faster), ring (the items known with it), concentrated_in (a list of {column, value, share, overall})
+      answer faster), ring (the items known with it), concentrated_in (a list of
+      {column, value, share, overall}: the value's share among those who know it, and among all)
     - overexposed: exposure, limit
     - population_shift: reason
     - dif: column, focal, reference, disadvantaged, alpha, delta, ets_class, t

@@ -1,4 +1,4 @@
-"""How the running daemon is doing. Kept in memory, so that it can be read while the state database is down."""
+"""How the running daemon is doing. Kept in memory, to be read while the state database is down."""
 
 from collections import Counter
 from dataclasses import dataclass, field

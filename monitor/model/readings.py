@@ -1,4 +1,4 @@
-"""The figures that the analysis reports. Field names are the store's column names, and NaN is stored as null."""
+"""The figures that the analysis reports. Fields are named as the store's columns; NaN is stored as null."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
