@@ -137,10 +137,11 @@ def _weekday_names(field: str) -> str:
     """Spell out a crontab's weekdays, in which 0 and 7 are Sunday."""
     numbers = {name: n for n, name in enumerate(_WEEKDAYS)} | {str(n): n for n in range(8)}
     names = []
-    for part in field.replace("*", "0-6").replace("-sun", "-7").split(","):
+    for part in field.replace("*", "0-6").split(","):
         span, _, step = part.partition("/")
         first, _, last = span.partition("-")
         start, stop = numbers.get(first), numbers.get(last or ("6" if step else first))
+        stop = 7 if start and last == "sun" else stop
         if start is None or stop is None or start > stop or not (step or "1").isdecimal() or step == "0":
             raise ValueError(f'"{field}" names no weekdays')
         names += [_WEEKDAYS[n % 7] for n in range(start, stop + 1, int(step or 1))]

@@ -1,0 +1,72 @@
+"""Turns a column of labels into a reference group and focal groups."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.config.dif import DifGroup
+from monitor.model import limits
+from monitor.model.arrays import Ints
+from monitor.model.batch import Batch
+from monitor.model.errors import InputError
+
+_VALUES_LISTED = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Attempt n is in group `codes[n]`, or in none at -1. Group 0 is the reference."""
+
+    column: str
+    names: tuple[str, ...]
+    codes: Ints
+    sizes: Ints
+    unlabelled: int
+
+
+def label_key(label: str) -> str:
+    """What the spellings of one group have in common."""
+    return unicodedata.normalize("NFC", label).strip().casefold()
+
+
+def split(batch: Batch, by: DifGroup) -> Groups:
+    """The groups of one column, each named by its most frequent spelling."""
+    if by.column not in batch.columns:
+        raise InputError(f'there is no column "{by.column}" to take the groups from')
+    labels = batch.columns[by.column]
+    answered = batch.responses.lengths > 0
+    uses = np.bincount(labels.codes[answered & (labels.codes >= 0)], minlength=len(labels.names))
+    spellings: dict[str, Counter[str]] = {}
+    for label, count in sorted(zip(labels.names, uses.tolist(), strict=True)):
+        if count and label_key(label):
+            spellings.setdefault(label_key(label), Counter())[label.strip()] += count
+    names = {key: spellings[key].most_common(1)[0][0] for key in sorted(spellings)}
+    reference = label_key(by.reference)
+    _refuse_unusable(by, list(names.values()), has_reference=reference in names)
+    keys = [reference, *(key for key in names if key != reference)]
+    number = {key: n for n, key in enumerate(keys)}
+    recode = np.array([*(number.get(label_key(label), -1) for label in labels.names), -1])
+    codes = np.where(answered, recode[labels.codes], -1)
+    sizes = np.bincount(codes[codes >= 0])
+    return Groups(
+        by.column, tuple(names[key] for key in keys), codes, sizes, int(answered.sum() - sizes.sum())
+    )
+
+
+def _refuse_unusable(by: DifGroup, names: list[str], *, has_reference: bool) -> None:
+    if len(names) > limits.GROUPS:
+        raise InputError(
+            f'column "{by.column}" has {len(names):,} values, and the limit is {limits.GROUPS:,} groups; '
+            "choose a column that sorts people into a few groups"
+        )
+    if not names:
+        raise InputError(f'column "{by.column}" is empty in every attempt; choose a column with group labels')
+    if not has_reference:
+        seen = ", ".join(f'"{name}"' for name in names[:_VALUES_LISTED])
+        more = f" and {len(names) - _VALUES_LISTED} more" if len(names) > _VALUES_LISTED else ""
+        raise InputError(
+            f'the reference "{by.reference}" never occurs in column "{by.column}"; '
+            f"choose one of the values seen: {seen}{more}"
+        )

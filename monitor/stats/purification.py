@@ -1,0 +1,36 @@
+"""Takes the items that show DIF out of the matching, until they stay the same."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from monitor.model.arrays import Bools
+from monitor.stats.ets_classes import LEVEL
+from monitor.stats.mantel_haenszel import MantelHaenszel
+
+Ending = Literal["settled", "cycle", "no anchor", "limit"]
+
+
+@dataclass(frozen=True, eq=False)
+class Purified:
+    """The last round's result, and why there was no further round."""
+
+    result: MantelHaenszel
+    ending: Ending
+    rounds: int
+
+
+def purify(compare: Callable[[Bools], MantelHaenszel], anchor: Bools, *, max_rounds: int = 10) -> Purified:
+    """Repeat `compare`, which matches on the items marked, without those of `anchor` that had p < .05."""
+    kept, tried = anchor, [anchor.tobytes()]
+    while True:
+        result = compare(kept)
+        kept = anchor & ~(result.p < LEVEL)
+        rounds = len(tried) - 1
+        if kept.tobytes() in tried:
+            return Purified(result, "settled" if kept.tobytes() == tried[-1] else "cycle", rounds)
+        if not kept.any():
+            return Purified(result, "no anchor", rounds)
+        if rounds == max_rounds:
+            return Purified(result, "limit", rounds)
+        tried.append(kept.tobytes())
