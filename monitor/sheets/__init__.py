@@ -1,0 +1,1 @@
+"""A table as people save it in, cells of text out. Item files and response files share it."""
