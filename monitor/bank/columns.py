@@ -32,6 +32,13 @@ _NAMES = {
     "cov_ab": ("covab", "abcov", "covba"),
     "second_slope": ("a2",),
     "second_step": ("b2", "d2"),
+    "categories": ("categories", "ncat", "cats"),
+    "flag": ("polytomous",),
+}
+_POLYTOMOUS = {
+    "second_step": pl.col("second_step").is_not_null(),
+    "categories": pl.col("categories") > 2,
+    "flag": pl.col("flag") != 0,
 }
 _ROLES = {name: role for role, names in _NAMES.items() for name in names}
 KNOWN = frozenset({*_ROLES, *_ID_NAMES})
@@ -56,8 +63,8 @@ def read_named_columns(sheet: Sheet) -> ItemTable:
     if "se" in names and "se_b" not in names and "a" not in names:
         rows, names["se_b"] = rows.rename({"se": "se_b"}), names.pop("se")
     _refuse_other_models(sheet, rows, names)
-    if "second_step" in names:
-        rows = rows.with_columns(polytomous=pl.col("second_step").is_not_null())
+    signs = [sign.fill_null(False) for role, sign in _POLYTOMOUS.items() if role in names]
+    rows = rows.with_columns(polytomous=pl.any_horizontal(False, *signs))
     if "scaling" in names:
         metric = _stated_metric(sheet, rows, names["scaling"])
     used = {id_column, *(at for role, at in found.items() if role != "se" or "se" not in names)}
@@ -90,7 +97,7 @@ def _find_roles(sheet: Sheet) -> dict[str, int]:
             found[role] = at
         previous = role
     _refuse_misspellings(sheet, found)
-    if not found.keys() & {"b", "intercept", "d"} and "d1" not in map(key, sheet.header):
+    if not found.keys() & {"b", "intercept", "d"}:
         raise InputError(
             f"{sheet.name} has no column of difficulties; name it b (or intercept, for a*theta + intercept). "
             f"Its columns are {listed(sheet.header)}"

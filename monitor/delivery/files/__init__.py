@@ -1,0 +1,1 @@
+"""Response files, long or wide."""
