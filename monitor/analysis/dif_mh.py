@@ -1,17 +1,21 @@
 """Mantel-Haenszel for every focal group of a column."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Literal
 
 import numpy as np
 
-from monitor.analysis.dif_groups import Groups
+from monitor.analysis.dif_irt import ItemModel
 from monitor.config.dif import DifMethod
 from monitor.model.arrays import Bools, Ints
 from monitor.model.responses import Responses
+from monitor.stats.ability_matching import ability_strata
 from monitor.stats.mantel_haenszel import MantelHaenszel, mantel_haenszel
 from monitor.stats.purification import Ending, purify
 from monitor.stats.score_groups import merge, score_groups
+from monitor.stats.score_matching import form_items, score_strata
 from monitor.stats.strata import Strata, tabulate
 
 _CELLS = 2**24  # of counts at a time, so that many groups on a large bank need no more memory than a few
@@ -19,11 +23,12 @@ _CELLS = 2**24  # of counts at a time, so that many groups on a large bank need 
 
 @dataclass(frozen=True, eq=False)
 class Matching:
-    """How attempts are matched: `strata` takes the items to match on, at first those of `anchor`."""
+    """How attempts are matched. `stratify` takes the items to match on; `strata` are those of `anchor`."""
 
-    name: str
+    name: Literal["score", "ability"]
     anchor: Bools
-    strata: Callable[[Bools], Strata]
+    stratify: Callable[[Responses, Bools], Strata]
+    strata: Strata
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,39 +40,59 @@ class Matched:
     purification: Ending | None = None
 
 
+def match(responses: Responses, model: ItemModel, method: DifMethod) -> Matching:
+    """The total score of a fixed form, or ability under one calibration of everybody."""
+    every_item = np.ones(responses.n_items, bool)
+    form = None if method.matching == "ability" else form_items(responses)
+    if form is not None or method.matching == "score":
+        anchor = every_item if form is None else form
+        return Matching("score", anchor, score_strata, score_strata(responses, anchor))
+    pooled = model.fit(responses).parameters
+    stratify = partial(ability_strata, items=pooled.items, guessing=model.guessing, sd=float(pooled.sd[0]))
+    return Matching("ability", every_item, stratify, stratify(responses, every_item))
+
+
 def compare_matched(
-    responses: Responses, matching: Matching, groups: Groups, focal: Sequence[int], method: DifMethod
+    responses: Responses, matching: Matching, codes: Ints, focal: Sequence[int], method: DifMethod
 ) -> Iterator[Matched]:
-    """One result for each of the `focal` groups."""
-
-    def compare(strata: Strata, numbers: Sequence[int]) -> list[Matched]:
-        recode = np.full(len(groups.names) + 1, -1)
-        recode[[0, *numbers]] = range(len(numbers) + 1)
-        group = recode[groups.codes]
-        counts = tabulate(responses, strata, group, n_groups=len(numbers) + 1)
-        totals = counts.sum(axis=2)
-        matched = []
-        for n in range(1, len(counts)):
-            tables = [counts[0], counts[n]]
-            if method.score_groups:
-                sizes = [np.bincount(strata.of_attempt[group == g], minlength=len(strata)) for g in (0, n)]
-                edges = score_groups(np.array(sizes), minimum=method.score_groups)
-                tables = [merge(table, edges) for table in tables]
-            matched.append(Matched(totals[[0, n]], mantel_haenszel(*tables)))
-        return matched
-
-    def purified(number: int, plain: Matched) -> Matched:
-        def again(anchor: Bools) -> MantelHaenszel:
-            return (
-                plain if anchor is matching.anchor else compare(matching.strata(anchor), [number])[0]
-            ).result
-
-        final = purify(again, matching.anchor)
-        return Matched(plain.counts, final.result, final.ending)
-
-    strata = matching.strata(matching.anchor)
-    step = max(1, _CELLS // (2 * len(strata) * responses.n_items))
+    """One result for each of the `focal` groups. `codes` gives each attempt's group; the reference is 0."""
+    purifying = matching.name == "ability" if method.purify is None else method.purify
+    step = max(1, _CELLS // (2 * len(matching.strata) * responses.n_items))
     for start in range(0, len(focal), step):
-        numbers = focal[start : start + step]
-        plain = compare(strata, numbers)
-        yield from map(purified, numbers, plain) if method.purify else plain
+        numbers = [0, *focal[start : start + step]]
+        recode = np.full(codes.max() + 2, -1)
+        recode[numbers] = range(len(numbers))
+        plain = _compare(responses, matching.strata, recode[codes], method)
+        for number, matched in zip(numbers[1:], plain, strict=True):
+            yield _purified(responses, matching, codes, number, matched, method) if purifying else matched
+
+
+def _compare(responses: Responses, strata: Strata, group: Ints, method: DifMethod) -> list[Matched]:
+    counts = tabulate(responses, strata, group, n_groups=int(group.max()) + 1)
+    totals = counts.sum(axis=2)
+    matched = []
+    for n in range(1, len(counts)):
+        tables = [counts[0], counts[n]]
+        if method.score_groups:
+            sizes = [np.bincount(strata.of_attempt[group == g], minlength=len(strata)) for g in (0, n)]
+            edges = score_groups(np.array(sizes), minimum=method.score_groups)
+            tables = [merge(table, edges) for table in tables]
+        matched.append(Matched(totals[[0, n]], mantel_haenszel(*tables)))
+    return matched
+
+
+def _purified(
+    responses: Responses, matching: Matching, codes: Ints, focal: int, plain: Matched, method: DifMethod
+) -> Matched:
+    attempts = np.flatnonzero((codes == 0) | (codes == focal))
+    pair = cache(lambda: responses.take(attempts))  # a clean bank never needs it
+
+    def compare(anchor: Bools) -> MantelHaenszel:
+        if anchor is matching.anchor:
+            return plain.result
+        return _compare(pair(), matching.stratify(pair(), anchor), np.sign(codes[attempts]), method)[0].result
+
+    # An item left out of an adaptive test's matching still chose the items after it, and the bias
+    # from that feeds on itself unless only items of class B or C go.
+    final = purify(compare, matching.anchor, least_delta=1.0 if matching.name == "ability" else 0.0)
+    return replace(plain, result=final.result, purification=final.ending)

@@ -1,4 +1,4 @@
-"""Which range of batches the next DIF check reads. It follows from the batches, not from when the job runs."""
+"""Which range of batches the next DIF check reads, whenever the job comes to run it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -50,8 +50,9 @@ class DifMethod(Section):
     score_groups: int | None = Field(None, ge=1)
     """Merge neighbouring strata until each holds this many attempts of both groups, and leave out the
     extremes, as Sykes and Fitzpatrick did with 50 and 22."""
-    purify: bool = False
-    """Whether items with DIF are taken out of the matching, round by round."""
+    purify: bool | None = None
+    """Whether items with DIF are taken out of the matching, round by round. By default they are taken
+    out of ability, and stay in the total score."""
     subsample: bool = False
     """Whether the IRT method draws 500 reference and 1,000 focal attempts, as published. Otherwise it
     takes all, and the search for cutscores goes past the published t of 7.56."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import Connection, Executable, func, select
 
 from monitor.store.tables.dif import dif_checks, dif_comparisons, dif_results
 
@@ -46,5 +46,5 @@ def class_counts(connection: Connection, bank: str, last_batch: int) -> list[Row
     return _rows(connection, query.group_by(*keys).order_by(*keys))
 
 
-def _rows(connection: Connection, query: Select[Any]) -> list[Row]:
+def _rows(connection: Connection, query: Executable) -> list[Row]:
     return [dict(row) for row in connection.execute(query).mappings()]

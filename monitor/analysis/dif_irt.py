@@ -1,0 +1,103 @@
+"""The calibrations behind a DIF check: one of everybody to match on, and one for each group."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from monitor.model.arrays import Bools, Floats, Ints
+from monitor.model.bank import Bank
+from monitor.model.batch import Batch
+from monitor.model.kinds import Model
+from monitor.model.responses import Responses
+from monitor.stats import curves, errors, linking, mml
+from monitor.stats.parameter_tests import ParameterTests, parameter_tests
+
+_GUESSING = 0.2
+_RESPONSES_TO_CHOOSE = 500_000
+_RESPONSES_PER_ITEM_TO_CHOOSE = 500
+
+
+@dataclass(frozen=True, eq=False)
+class ItemModel:
+    """The model that is fitted, with each item's guessing and starting (a, d)."""
+
+    name: Model
+    guessing: Floats
+    start: Floats
+
+    @property
+    def slopes(self) -> bool:
+        return self.name != "1pl"
+
+    def fit(self, responses: Responses) -> mml.Fit:
+        return mml.fit(responses, slopes=self.slopes, guessing=self.guessing, start=self.start)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupFit:
+    """One group's calibration, on a scale of its own."""
+
+    items: Floats
+    covariance: errors.Covariance
+    seen: Bools
+    converged: bool
+
+
+def item_model(batch: Batch, name: Model, bank: Bank | None = None) -> ItemModel:
+    """The bank gives guessing and starting values to the items that it lists, and nothing else."""
+    a, b, c = np.full((3, len(batch.item_id)), np.nan)
+    if bank is not None:
+        row = {item_id: n for n, item_id in enumerate(bank.item_id)}
+        rows = [row.get(item_id, -1) for item_id in batch.item_id]
+        a, b, c = (np.append(values, np.nan)[rows] for values in (bank.a, bank.b, bank.c))
+    usual = (
+        np.median(c[~np.isnan(c)]) if bank and bank.model == "3pl" and not np.isnan(c).all() else _GUESSING
+    )
+    guessing = np.zeros(len(c)) if name != "3pl" else np.where(np.isnan(c), usual, c)
+    listed = curves.to_intercepts(a, b)
+    if name == "1pl":
+        listed[:, 0] = 1
+    if np.isnan(b).any():
+        listed[np.isnan(b)] = mml.starting_values(batch.responses, guessing)[np.isnan(b)]
+    return ItemModel(name, guessing, listed)
+
+
+def choose_model(batch: Batch) -> ItemModel:
+    """The model with the lowest AIC, on evenly spaced attempts where there are very many.
+
+    AIC leans to the richer model. That costs a little power, where too poor a model would invent DIF.
+    """
+    responses = batch.responses
+    enough = max(_RESPONSES_TO_CHOOSE, _RESPONSES_PER_ITEM_TO_CHOOSE * responses.n_items)
+    sample = batch.take(np.arange(0, len(batch), max(1, len(responses) // enough)))
+    n_items = np.count_nonzero(sample.responses.counts)
+
+    def aic(model: ItemModel) -> float:
+        return 2 * n_items * (1 + model.slopes) - 2 * model.fit(sample.responses).posterior.log_likelihood
+
+    return min((item_model(sample, name) for name in get_args(Model)), key=aic)
+
+
+def fit_group(responses: Responses, attempts: Ints, model: ItemModel) -> GroupFit:
+    own = responses.take(attempts)
+    fit = model.fit(own)
+    return GroupFit(fit.parameters.items, errors.covariance(fit), own.counts > 0, fit.converged)
+
+
+def compare_fits(reference: GroupFit, focal: GroupFit, *, over: Bools, slopes: bool) -> ParameterTests:
+    """Link the focal group to the reference through the items in `over`, and test every item.
+
+    The link absorbs the errors that all of a group's items share, so each group's covariance is
+    the one that it has after being linked to the other.
+    """
+
+    def link(moving: GroupFit, target: GroupFit) -> linking.Linked:
+        blocks = target.covariance.blocks()
+        return linking.robust(moving.items, moving.covariance, target.items, blocks, slopes=slopes, over=over)
+
+    linked, back = link(focal, reference), link(reference, focal)
+    own = linking.rescale_covariance(
+        back.covariance, stretch=1 / back.stretch, shift=-back.shift / back.stretch
+    )
+    return parameter_tests(reference.items, own, linked.items, linked.covariance, slopes=slopes)

@@ -1,0 +1,145 @@
+"""Runs the DIF checks that are due.
+
+A check is computed outside any transaction, so batches go on meanwhile, and is then committed once.
+"""
+
+import time
+from collections.abc import Callable
+
+import structlog
+from sqlalchemy import Connection, Engine, RowMapping
+
+from monitor.analysis.dif_check import scheduled_check
+from monitor.analysis.dif_findings import is_current
+from monitor.analysis.dif_schedule import Plan, plan_by_count, plan_by_time
+from monitor.config.dif import DifSettings
+from monitor.config.root import BankSettings
+from monitor.store import dif_commit, dif_window
+from monitor.store.alerts import open_alerts, reconcile
+from monitor.store.banks import bank_row, lock_bank
+from monitor.store.dif_results import Row, latest_check
+
+log = structlog.get_logger()
+
+
+def run_due_checks(
+    engine: Engine,
+    bank: BankSettings,
+    *,
+    now: float | None = None,
+    stopping: Callable[[], bool] = lambda: False,
+) -> int:
+    """Run them in order, drop the batches that no check needs any more, and return how many ran."""
+    ran = 0
+    while not stopping():
+        clock = time.time() if now is None else now
+        with engine.connect() as connection:
+            row, previous = bank_row(connection, bank.name), latest_check(connection, bank.name)
+            kept = dif_window.kept_batches(connection, bank.name)
+        if row is None:
+            break
+        if bank.dif is None:
+            _switch_off(engine, row, clock, has_window=bool(kept))
+            break
+        plan = _plan(bank.dif, row, previous, kept, clock)
+        if min(kept, default=plan.first_batch) < plan.first_batch:
+            with engine.begin() as connection:
+                dif_window.drop_before(connection, bank.name, plan.first_batch)
+        if not plan.due:
+            _resolve_outdated(engine, row, clock)
+            break
+        if not _run(engine, bank.dif, row, plan, previous, now):
+            break
+        ran += 1
+    return ran
+
+
+def _plan(
+    settings: DifSettings, row: RowMapping, previous: Row | None, kept: dict[int, float], now: float
+) -> Plan:
+    latest, checked = row["batches"], previous["last_batch"] if previous else 0
+    unchecked = {number: finished for number, finished in kept.items() if checked < number <= latest}
+    if settings.cron is None:
+        return plan_by_count(settings, unchecked=list(unchecked), latest=latest)
+    # After downtime the check waits for the batches that it has missed.
+    now = min(now, row["polled_at"] or 0.0)
+    plan = plan_by_time(settings, unchecked=unchecked, latest=latest, now=now)
+    waiting = row["catching_up"] or (
+        previous is not None and settings.next_time(previous["checked_at"]) > now
+    )
+    return Plan(plan.first_batch, plan.last_batch, due=plan.due and not waiting)
+
+
+def _run(
+    engine: Engine,
+    settings: DifSettings,
+    row: RowMapping,
+    plan: Plan,
+    previous: Row | None,
+    now: float | None,
+) -> bool:
+    """False if another process got there first."""
+    bank = row["bank"]
+    with engine.connect() as connection:
+        packed = dif_window.read_range(connection, bank, plan.first_batch, plan.last_batch)
+        held = dif_commit.flags(connection, bank, previous["last_batch"]) if previous else []
+    if not packed:
+        return False
+    check = scheduled_check(packed, plan.last_batch, settings, model=row["model"], held=held)
+    with engine.begin() as connection:
+        lock_bank(connection, bank)
+        if latest_check(connection, bank) != previous:
+            return False
+        changes = dif_commit.commit_check(
+            connection, bank, check, keep=settings.keep_checks, now=time.time() if now is None else now
+        )
+    for error in check.errors:
+        log.error("a DIF column could not be compared", bank=bank, error=error)
+    log.info(
+        "DIF check",
+        bank=bank,
+        first_batch=check.first_batch,
+        last_batch=check.last_batch,
+        attempts=check.attempts,
+        flagged=len(check.flagged),
+        fired=len(changes.fired),
+        resolved=len(changes.resolved),
+    )
+    return True
+
+
+def _resolve_outdated(engine: Engine, row: RowMapping, now: float) -> None:
+    """A retired item or a new version need not wait for the next check."""
+    bank, latest = row["bank"], row["batches"]
+    with engine.connect() as connection:
+        alerts = _open(connection, bank)
+        versions = dif_commit.item_versions(connection, bank) if alerts else {}
+    if all(is_current(alert["item_id"], alert["evidence"], versions) for alert in alerts):
+        return
+    with engine.begin() as connection:
+        lock_bank(connection, bank)
+        # A later batch may have made a check due, which has to see the alerts as they stood.
+        if (fresh := bank_row(connection, bank)) and fresh["batches"] == latest:
+            dif_commit.resolve_outdated(connection, bank, versions, batch=latest, now=now)
+
+
+def _switch_off(engine: Engine, row: RowMapping, now: float, *, has_window: bool) -> None:
+    bank, latest = row["bank"], row["batches"]
+    with engine.connect() as connection:
+        if not has_window and not _open(connection, bank):
+            return
+    with engine.begin() as connection:
+        reconcile(
+            connection,
+            bank,
+            [],
+            kinds={"dif"},
+            batch=latest,
+            now=now,
+            reason="DIF checks were switched off.",
+        )
+        dif_window.drop_before(connection, bank, latest + 1)
+
+
+def _open(connection: Connection, bank: str) -> list[RowMapping]:
+    return [alert for alert in open_alerts(connection, bank) if alert["kind"] == "dif"]

@@ -1,0 +1,43 @@
+"""Tests of whether two groups' item parameters differ (Lord, 1980, ch. 14)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from monitor.model.arrays import Floats
+from monitor.stats import curves, pairs
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterTests:
+    """One entry for each item. `t` > 0: harder for the focal group."""
+
+    b_reference: Floats
+    b_focal: Floats
+    t: Floats
+    p_t: Floats
+    lord_chi2: Floats
+    p_lord: Floats
+
+
+def parameter_tests(
+    reference: Floats, reference_covariance: Floats, focal: Floats, focal_covariance: Floats, *, slopes: bool
+) -> ParameterTests:
+    """Compare rows of (a, d) that are on one scale, given their 2 x 2 covariances.
+
+    Without `slopes`, t = (b_F - b_R) / sqrt(var b_F + var b_R), as in Sykes & Fitzpatrick (1990). With
+    them, the difficulties are first made comparable by giving both groups the item's pooled slope:
+    an adaptive test hardly determines a group's own slope, and its error would swamp that of b.
+    Lord's chi-square tests slope and intercept together, and is NaN without `slopes`.
+    """
+    both, difference = reference_covariance + focal_covariance, focal - reference
+    variance, chi2 = both[:, 1, 1], np.full(len(both), np.nan)
+    if slopes:
+        chi2 = pairs.quadratic(pairs.inverse(both), difference)
+        gap = (difference[:, 0] / both[:, 0, 0])[:, None]
+        reference, focal = reference + gap * reference_covariance[:, 0], focal - gap * focal_covariance[:, 0]
+        variance = pairs.determinant(both) / both[:, 0, 0]
+    t = (reference[:, 1] - focal[:, 1]) / np.sqrt(variance)
+    b_reference, b_focal = (np.where(g[:, 0] > 0, curves.difficulty(g), np.nan) for g in (reference, focal))
+    return ParameterTests(b_reference, b_focal, t, chdtrc(1, t**2), chi2, chdtrc(2, chi2))

@@ -1,0 +1,82 @@
+"""Writes DIF checks and their alerts. Each function is one part of the caller's transaction."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, fields, replace
+
+import numpy as np
+from sqlalchemy import Connection, select
+
+from monitor.analysis.dif_findings import dif_findings, is_current
+from monitor.analysis.dif_results import Check, ItemResult
+from monitor.store import dif_results as stored
+from monitor.store.alerts import Changes, move, open_alerts, reconcile
+from monitor.store.bulk import insert_columns
+from monitor.store.tables.core import items
+from monitor.store.tables.dif import dif_checks, dif_comparisons, dif_results
+
+_RESULT_FIELDS = [field.name for field in fields(ItemResult)]
+
+
+def save_check(connection: Connection, bank: str, check: Check, *, now: float) -> None:
+    """Store a check's figures."""
+    key = {"bank": bank, "last_batch": check.last_batch}
+    row = {name: getattr(check, name) for name in ("first_batch", "attempts", "rule", "notes", "errors")}
+    connection.execute(dif_checks.insert().values(**key, **row, checked_at=now))
+    if check.comparisons:
+        rows = [asdict(replace(comparison, results=())) for comparison in check.comparisons]
+        connection.execute(dif_comparisons.insert().values(key), rows)
+    results = [result for comparison in check.comparisons for result in comparison.results]
+    columns: dict[str, object] = {
+        name: [getattr(result, name) for result in results] for name in _RESULT_FIELDS
+    }
+    for name in ("alpha", "delta"):  # as arrays, in which infinity becomes null
+        columns[name] = np.array(columns[name], float)
+    insert_columns(connection, dif_results, columns, **key)
+
+
+def commit_check(connection: Connection, bank: str, check: Check, *, keep: int, now: float) -> Changes:
+    """Store a check, fire and resolve its alerts, and drop all but the latest `keep` checks."""
+    save_check(connection, bank, check, now=now)
+    oldest = stored.checks(connection, bank, limit=keep)[-1]["last_batch"]
+    for table in (dif_checks, dif_comparisons, dif_results):
+        connection.execute(table.delete().where(table.c.bank == bank, table.c.last_batch < oldest))
+    # The check's own versions count, not today's: the batches may be far ahead of it.
+    versions = check.versions | {
+        item: None for item, v in item_versions(connection, bank).items() if v is None
+    }
+    resolve_outdated(connection, bank, versions, batch=check.last_batch, now=now)
+    findings = [f for f in dif_findings(check) if is_current(f.item_id, f.evidence, versions)]
+    reason = f"The check of batches {check.first_batch} to {check.last_batch} no longer shows it."
+    return reconcile(
+        connection, bank, findings, kinds={"dif"}, batch=check.last_batch, now=now, reason=reason
+    )
+
+
+def flags(connection: Connection, bank: str, last_batch: int) -> list[ItemResult]:
+    """What one check flagged."""
+    rows = stored.results(connection, bank, last_batch, flagged=True)
+    return [ItemResult(**{name: row[name] for name in _RESULT_FIELDS}) for row in rows]
+
+
+def item_versions(connection: Connection, bank: str) -> dict[str, str | None]:
+    """Each item's newest version, or None if it is retired."""
+    query = select(items.c.item_id, items.c.item_version, items.c.status).filter_by(bank=bank)
+    return {
+        item: None if status == "retired" else version for item, version, status in connection.execute(query)
+    }
+
+
+def resolve_outdated(
+    connection: Connection, bank: str, versions: Mapping[str, str | None], *, batch: int, now: float
+) -> None:
+    """Resolve the `dif` alerts of retired items and of older versions."""
+    alerts = [alert for alert in open_alerts(connection, bank) if alert["kind"] == "dif"]
+    gone = [alert for alert in alerts if not is_current(alert["item_id"], alert["evidence"], versions)]
+    move(
+        connection,
+        gone,
+        "resolved",
+        batch=batch,
+        now=now,
+        reason="The item was retired or has a new version.",
+    )
