@@ -1,0 +1,51 @@
+"""Alertmanager's API v2: one alert for each incident, labelled as the shipped Prometheus rules label it."""
+
+import time
+
+from monitor.model.kinds import Kind
+from monitor.notify.message import Message, Update
+from monitor.notify.post import Post, as_json
+from monitor.notify.wording import Links, lines, timestamp, title
+
+PATH = "/api/v2/alerts"
+# Alertmanager resolves an alert at its `endsAt`. A leak does not end when the daemon stops, and a page
+# that resolves would page again at the restart, so the lease outlasts even a daily `run --once`.
+LEASE_SECONDS = 25 * 3600
+RESOLVES_REPEATED_SECONDS = 300  # as the API asks, for a peer that restarts just then
+
+ALERT_NAMES: dict[Kind, str] = {
+    "disclosed": "CatmonItemDisclosed",
+    "drift_easier": "CatmonItemEasier",
+    "drift_harder": "CatmonItemHarder",
+    "dif": "CatmonItemDif",
+    "overexposed": "CatmonItemOverexposed",
+    "population_shift": "CatmonPopulationShift",
+}
+
+
+def posts(message: Message, links: Links) -> list[Post]:
+    # One for each, since a 400 does not say which alerts of a request were taken.
+    return [Post(as_json([_alert(update, links)])) for update in message.updates]
+
+
+def _alert(update: Update, links: Links) -> dict[str, object]:
+    ends = update.resolved_at or time.time() + LEASE_SECONDS
+    summary = title(update) if update.open else f"{update.bank}: every alert of this incident has resolved"
+    return {
+        "labels": {
+            "alertname": ALERT_NAMES[update.kind],
+            "bank": update.bank,
+            "kind": update.kind,
+            "severity": update.severity,
+            "incident": update.key,
+        },
+        "annotations": {
+            "summary": summary,
+            "description": "\n".join(lines(update)),
+            "page_url": links.incident(update),
+            "runbook_url": links.runbook(update.kind),
+        },
+        "startsAt": timestamp(min(update.opened_at, ends)),  # the clock may have been set back
+        "endsAt": timestamp(ends),
+        "generatorURL": links.incident(update),
+    }

@@ -1,0 +1,59 @@
+"""A receiver at one address. Each peer of an Alertmanager is a channel, with an outbox of its own."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import httpx
+
+from monitor.config.notify import Receiver
+from monitor.notify import alertmanager, pagerduty, slack, webhook
+from monitor.notify.message import Message
+from monitor.notify.post import Failure, Post, attempt
+from monitor.notify.wording import Links
+
+_SECONDS_BETWEEN_POSTS = {"slack": slack.SECONDS_BETWEEN_POSTS, "pagerduty": pagerduty.SECONDS_BETWEEN_POSTS}
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    settings: Receiver
+    links: Links
+    url: str = field(repr=False)
+
+    @property
+    def seconds_between_posts(self) -> float:
+        return _SECONDS_BETWEEN_POSTS.get(self.settings.type, 0.0)
+
+    def posts(self, message: Message) -> list[Post]:
+        """The requests that deliver a message. Made at sending, so the settings of that moment apply."""
+        settings = self.settings
+        if not settings.item_ids:
+            message = message.without_item_ids()
+        match settings.type:
+            case "webhook":
+                return webhook.posts(message, settings, self.links)
+            case "pagerduty":
+                return pagerduty.posts(message, settings, self.links)
+            case "slack":
+                return slack.posts(message, self.links)
+            case "alertmanager":
+                return alertmanager.posts(message, self.links)
+
+    def send(self, client: httpx.Client, post: Post) -> Failure | None:
+        extra = {name: value.get_secret_value() for name, value in self.settings.headers.items()}
+        post = replace(post, headers={**extra, **post.headers})
+        return attempt(client, self.url, post, timeout=self.settings.timeout.total_seconds())
+
+
+def channels(receivers: Iterable[Receiver], base_url: str) -> list[Channel]:
+    links = Links(base_url)
+    result = []
+    for receiver in receivers:
+        if receiver.type != "alertmanager":
+            result.append(Channel(receiver.name, receiver, links, receiver.url.get_secret_value()))
+            continue
+        for number, peer in enumerate(receiver.urls, 1):
+            url = peer.get_secret_value().rstrip("/").removesuffix(alertmanager.PATH) + alertmanager.PATH
+            result.append(Channel(f"{receiver.name}/{number}", receiver, links, url))
+    return result

@@ -1,0 +1,97 @@
+"""The sentences and links that the receivers share. All is plain text; each receiver escapes it."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from urllib.parse import quote, urlencode
+
+from monitor.model.kinds import Kind
+from monitor.model.text import printable
+from monitor.notify.message import Alert, Update
+
+NAMED = 5  # items that a title names
+
+_TROUBLE: dict[Kind, str] = {
+    "disclosed": "probably leaked",
+    "drift_easier": "became easier",
+    "drift_harder": "became harder",
+    "dif": "worked differently for a group",
+    "overexposed": "went to too many candidates",
+    "population_shift": "the candidates as a whole have changed",
+}
+
+
+@dataclass(frozen=True)
+class Links:
+    """Addresses on the daemon's own server."""
+
+    base_url: str
+
+    def page(self, bank: str, item_id: str | None = None) -> str:
+        if item_id is None:
+            return f"{self.base_url}/bank?{urlencode({'bank': bank}, quote_via=quote)}"
+        return f"{self.base_url}/item?{urlencode({'bank': bank, 'id': item_id}, quote_via=quote)}"
+
+    def incident(self, update: Update) -> str:
+        """The item's page if there is only one, and otherwise the bank's."""
+        return self.page(update.bank, update.listed[0].item_id if update.open == 1 else None)
+
+    def runbook(self, kind: Kind) -> str:
+        return f"{self.base_url}/runbook#{kind}"
+
+
+def title(update: Update) -> str:
+    """Such as `nursing: 2 items probably leaked (Q17, Q42)`."""
+    alerts, count = (update.listed, update.open) if update.open else (update.changed, len(update.changed))
+    trouble = _TROUBLE[update.kind]
+    if update.kind == "population_shift":
+        return one_line(f"{update.bank}: {trouble}")
+    names = list(dict.fromkeys(alert.item_id for alert in alerts if alert.item_id is not None))
+    if names and count == len(alerts):
+        count = len(names)  # an item has a dif alert for each group
+    more = ", ..." if count > NAMED else ""
+    named = f" ({', '.join(names[:NAMED])}{more})" if names else ""
+    return one_line(f"{update.bank}: {count} item{'s' * (count != 1)} {trouble}{named}")
+
+
+def name(alert: Alert) -> str:
+    anonymous = "The bank" if alert.kind == "population_shift" else "An item"
+    return anonymous if alert.item_id is None else one_line(alert.item_id)
+
+
+def account(alert: Alert) -> str:
+    """The evidence for an alert that fires, or else what became of it."""
+    if alert.state == "firing":
+        return one_line(f"{alert.summary} {_figures(alert)}")
+    return one_line(f"[{alert.state}] {alert.reason or alert.summary}")
+
+
+def lines(update: Update) -> list[str]:
+    """One for each open alert that is listed, and one for the rest."""
+    listed = [f"{name(alert)}: {account(alert)}" for alert in update.listed]
+    rest = update.open - len(listed)
+    return [*listed, f"And {rest} more, on the bank's page."] if rest else listed
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def shorten(text: str, limit: int) -> str:
+    """At most `limit` bytes of UTF-8, which meets a limit however the receiver counts."""
+    data = text.encode()
+    return text if len(data) <= limit else data[: limit - 3].decode(errors="ignore") + "..."
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def _figures(alert: Alert) -> str:
+    forms = {
+        "probability": "probability {:.3f}",
+        "share": "known share {:.0%}",
+        "onset_batch": "onset in batch {:.0f}",
+    }
+    evidence = alert.evidence
+    figures = [form.format(evidence[key]) for key, form in forms.items() if evidence.get(key) is not None]
+    return f"({', '.join([*figures, f'found in batch {alert.batch}'])})"

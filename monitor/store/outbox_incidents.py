@@ -1,0 +1,92 @@
+"""Which alerts make up which incident, and what has been announced of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, RowMapping, bindparam, delete, func, insert, or_, select, update
+
+from monitor.store.alerts import OPEN
+from monitor.store.tables.core import alert_events, alerts, banks, batches
+from monitor.store.tables.outbox import incident_alerts, incidents
+
+_MEMBERS = incidents.join(incident_alerts, incident_alerts.c.incident == incidents.c.key).join(
+    alerts, alerts.c.id == incident_alerts.c.alert_id
+)
+
+
+def fresh_alerts(connection: Connection, bank: str) -> Sequence[RowMapping]:
+    """Open alerts that belong to no incident yet."""
+    announced = select(incident_alerts).where(incident_alerts.c.alert_id == alerts.c.id).exists()
+    query = select(alerts).where(alerts.c.bank == bank, alerts.c.state.in_(OPEN), ~announced)
+    return connection.execute(query.order_by(alerts.c.id)).mappings().all()
+
+
+def changed_alerts(connection: Connection, bank: str) -> Sequence[RowMapping]:
+    """Alerts whose state is not the one last announced, each with its `incident` and the `reason`."""
+    reason = select(alert_events.c.reason).where(alert_events.c.alert_id == alerts.c.id)
+    latest = reason.order_by(alert_events.c.id.desc()).limit(1).scalar_subquery()
+    query = (
+        select(alerts, incident_alerts.c.incident, latest.label("reason"))
+        .select_from(_MEMBERS)
+        .where(incidents.c.bank == bank, incidents.c.resolved_at.is_(None))
+        .where(incident_alerts.c.state != alerts.c.state)
+    )
+    return connection.execute(query.order_by(alerts.c.id)).mappings().all()
+
+
+def catching_up(connection: Connection, bank: str, *, progress_since: float) -> bool:
+    """Whether the bank is working off a backlog, and has analysed a batch since the given time."""
+    latest = (batches.c.bank == banks.c.bank) & (batches.c.batch == banks.c.batches)
+    query = select(banks.c.bank).join(batches, latest).where(banks.c.bank == bank, banks.c.catching_up)
+    query = query.where(banks.c.halted.is_(None), batches.c.analysed_at >= progress_since)
+    return connection.scalar(query) is not None
+
+
+def current_incidents(
+    connection: Connection, bank: str, *, resolved_since: float | None = None
+) -> Sequence[RowMapping]:
+    """The open incidents, oldest first, and on request those that were resolved lately."""
+    wanted = [incidents.c.resolved_at.is_(None)]
+    lately = [] if resolved_since is None else [incidents.c.resolved_at >= resolved_since]
+    query = select(incidents).where(incidents.c.bank == bank, or_(*wanted, *lately))
+    return connection.execute(query.order_by(incidents.c.batch, incidents.c.opened_at)).mappings().all()
+
+
+def open_members(connection: Connection, incident: str) -> Sequence[RowMapping]:
+    """The alerts of an incident that are open, in the state last announced."""
+    columns = [column for column in alerts.c if column.name != "state"]
+    query = select(*columns, incident_alerts.c.state).select_from(_MEMBERS)
+    query = query.where(incidents.c.key == incident, incident_alerts.c.state.in_(OPEN))
+    return connection.execute(query.order_by(alerts.c.id)).mappings().all()
+
+
+def open_counts(connection: Connection, bank: str) -> dict[str, int]:
+    """How many alerts each open incident still has."""
+    query = select(incidents.c.key, func.count()).select_from(_MEMBERS).group_by(incidents.c.key)
+    query = query.where(incidents.c.bank == bank, incidents.c.resolved_at.is_(None))
+    return dict(connection.execute(query.where(incident_alerts.c.state.in_(OPEN))).tuples().all())
+
+
+def open_incident(connection: Connection, incident: Mapping[str, Any]) -> None:
+    connection.execute(insert(incidents), incident)
+
+
+def resolve_incident(connection: Connection, incident: str, now: float) -> None:
+    connection.execute(update(incidents).where(incidents.c.key == incident).values(resolved_at=now))
+
+
+def add_members(connection: Connection, incident: str, members: Sequence[RowMapping]) -> None:
+    rows = [{"alert_id": alert["id"], "incident": incident, "state": alert["state"]} for alert in members]
+    connection.execute(insert(incident_alerts), rows)
+
+
+def record_states(connection: Connection, members: Sequence[RowMapping]) -> None:
+    statement = update(incident_alerts).where(incident_alerts.c.alert_id == bindparam("id"))
+    connection.execute(statement, [{"id": alert["id"], "state": alert["state"]} for alert in members])
+
+
+def prune_incidents(connection: Connection, bank: str, *, resolved_before: float) -> None:
+    old = incidents.c.bank == bank, incidents.c.resolved_at < resolved_before
+    keys = select(incidents.c.key).where(*old)
+    connection.execute(delete(incident_alerts).where(incident_alerts.c.incident.in_(keys)))
+    connection.execute(delete(incidents).where(*old))
