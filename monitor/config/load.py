@@ -1,0 +1,135 @@
+"""Loads the configuration: one path for the daemon, its reloads and `catmon check`."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from monitor.config.document import Document, Key, read_document
+from monitor.config.root import Config
+from monitor.model import limits
+from monitor.model.errors import InputError
+
+_REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
+_MOST_PROBLEMS = 10
+
+
+def load(path: Path | str) -> Config:
+    """Read and validate a file. In any value, `${NAME}`, `${NAME:-default}` and `${file:PATH}` are filled in."""
+    document = read_document(Path(path))
+    if not isinstance(document.content, dict):
+        raise InputError(f"{path}: expected keys such as `banks:`; `catmon init` writes a file to start from")
+    # Keys that begin with x- hold anchors for use further down, as in a compose file.
+    content = {key: value for key, value in document.content.items() if not key.startswith("x-")}
+    try:
+        return Config.model_validate(
+            _Filler(document).fill(content, ()), context={"folder": document.path.absolute().parent}
+        )
+    except ValidationError as error:
+        problems = [p for p in error.errors() if not _follows_from_another(p, error)]
+        raise InputError("\n".join(_explain(document, p) for p in problems[:_MOST_PROBLEMS])) from None
+
+
+def sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    """The sections that a field of this type can hold."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from sections_in(argument)
+
+
+class _Filler:
+    """Fills in references. A key with no value counts as absent, as when all below it is commented out."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._room = 4 * limits.CONFIG_BYTES
+
+    def fill(self, value: Any, key: Key) -> Any:
+        if isinstance(value, dict):
+            return {name: self.fill(v, (*key, name)) for name, v in value.items() if v is not None}
+        if isinstance(value, list):
+            return [self.fill(v, (*key, n)) for n, v in enumerate(value)]
+        if isinstance(value, str):
+            return _REFERENCE.sub(
+                lambda m: m[0][1:] if m[1] else self._look_up(m[2], key), self._fit(value, key)
+            )
+        return value
+
+    def _fit(self, text: str, key: Key) -> str:
+        self._room -= len(text)
+        if self._room < 0:
+            raise InputError(f"{_where(self._document, key)}: aliases and references expand to too much text")
+        return text
+
+    def _look_up(self, reference: str, key: Key) -> str:
+        where = _where(self._document, key)
+        if reference.startswith("file:"):
+            path = self._document.path.parent / reference.removeprefix("file:")
+            try:
+                with path.open(encoding="utf-8-sig") as file:
+                    text = file.read(self._room + 1)
+            except (OSError, ValueError) as error:
+                reason = error.strerror if isinstance(error, OSError) else "not UTF-8 text"
+                raise InputError(f"{where}: cannot read {path}: {reason}") from None
+            return self._fit(text, key).strip()
+        name, has_default, default = reference.partition(":-")
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise InputError(f"{where}: expected ${{NAME}} or ${{file:PATH}}; write $${{ for a plain ${{")
+        if not os.environ.get(name) and not has_default:
+            raise InputError(
+                f"{where}: the environment variable {name} is not set; set it, or write the value"
+            )
+        return self._fit(os.environ.get(name) or default, key)
+
+
+def _follows_from_another(problem: Mapping[str, Any], error: ValidationError) -> bool:
+    """pydantic also calls a list too short when its members were refused."""
+    key = problem["loc"]
+    return problem["type"] == "too_short" and any(
+        len(other["loc"]) > len(key) and other["loc"][: len(key)] == key for other in error.errors()
+    )
+
+
+def _where(document: Document, key: Key) -> str:
+    known = next(key[:n] for n in range(len(key), -1, -1) if key[:n] in document.lines)
+    name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).lstrip(".")
+    return f"{document.path}, line {document.lines[known]}" + (f": {name}" if name else "")
+
+
+def _explain(document: Document, problem: Mapping[str, Any]) -> str:
+    key: Key = problem["loc"]
+    if key[:1] == ("notify",):
+        key = key[:2] + key[3:]  # pydantic puts the receiver's type in between
+    if key[2:3] == ("items",):
+        key = key[:3] + key[4:]  # and here the form that was chosen
+    if problem["type"] == "extra_forbidden":
+        known = _keys_beside(key)
+        close = difflib.get_close_matches(str(key[-1]), known, n=1)
+        text = (
+            f"unknown key; did you mean {close[0]}?" if close else f"unknown key; expected {', '.join(known)}"
+        )
+    else:
+        text = {
+            "missing": "is required; add it",
+            "union_tag_not_found": "needs a `type`",
+            "tuple_type": "expected a list, with `- ` before each entry",
+            "model_type": "expected keys and values below it",
+        }.get(
+            problem["type"],
+            re.sub(r"^Value error, ", "", problem["msg"]).replace("Input should be", "expected"),
+        )
+    return f"{_where(document, key)}: {text}"
+
+
+def _keys_beside(key: Key) -> list[str]:
+    sections: list[type[BaseModel]] = [Config]
+    for name in key[:-1]:
+        if isinstance(name, str):
+            fields = [section.model_fields[name] for section in sections if name in section.model_fields]
+            sections = [inner for field in fields for inner in sections_in(field.annotation)]
+    return sorted({name for section in sections for name in section.model_fields})
