@@ -13,11 +13,22 @@ class BankHealth:
     state_up: bool = True  # the latest use of the state database worked
     last_success: float = 0.0  # Unix time at which a poll or a batch last ended well
     errors: Counter[str] = field(default_factory=Counter)  # by stage
-    stage_seconds: dict[str, float] = field(default_factory=dict)
+    faults: Counter[str] = field(default_factory=Counter)  # by cause
+    stage_seconds: dict[str, float] = field(default_factory=dict)  # cumulative
     stage_runs: Counter[str] = field(default_factory=Counter)
 
 
 STAGES = ("fetch", "analyse", "commit", "sweep", "dif")
+FAULTS = (
+    "disk_full",
+    "state_locked",
+    "state_down",
+    "source_down",
+    "source_timeout",
+    "source_schema",
+    "source_wrong",
+    "internal",
+)
 
 
 @dataclass
@@ -27,3 +38,4 @@ class Health:
     banks: dict[str, BankHealth] = field(default_factory=dict)
     scheduler_running: bool = False
     reload_ok: bool = True  # false while the latest reload of the configuration stands refused
+    clock_jumps: int = 0

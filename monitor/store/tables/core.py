@@ -20,12 +20,16 @@ banks = Table(
     Column("rejected_attempts", BigInteger, nullable=False, default=0),
     Column("rejected_rows", BigInteger, nullable=False, default=0),
     Column("too_late_attempts", BigInteger, nullable=False, default=0),  # arrived beyond the horizon
-    Column(
-        "changed_attempts", BigInteger, nullable=False, default=0
-    ),  # scores changed after they were counted
+    Column("changed_attempts", BigInteger, nullable=False, default=0),  # after they were counted
+    Column("future_attempts", BigInteger, nullable=False, default=0),  # waiting for their finish time
     Column("pending_attempts", BigInteger, nullable=False, default=0),
     Column("oldest_pending_at", Double),
     Column("newest_finished_at", Double),  # of the attempts analysed
+    Column("look_from", Double),  # polls reach back at least this far, for attempts that are waiting
+    Column("retry_from", Double),  # a person's request to reach back, until the daemon takes it up
+    Column("audited_until", Double),  # the latest sweep found `audited_rows` rows before this time
+    Column("audited_rows", BigInteger),
+    Column("polytomous", JSON, nullable=False, default=list),  # items whose responses were left out
     Column("polled_at", Double),  # the latest poll that reached the source
     Column("catching_up", Boolean, nullable=False, default=True),  # a backlog is being worked off
     Column("halted", Text),  # why the bank consumes nothing

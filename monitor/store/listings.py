@@ -1,0 +1,63 @@
+"""The rows that commands print."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, RowMapping, Table, func, select
+
+from monitor.model.errors import InputError
+from monitor.store.alerts import OPEN
+from monitor.store.tables.core import alerts, decisions, items
+
+BLOCKLIST_COLUMNS = ("bank", "item_id", "reason", "since")
+
+
+def listing(
+    connection: Connection, table: Table, names: Collection[str], **among: Collection[str] | None
+) -> Sequence[RowMapping]:
+    """A table's rows for these banks in the order of its key, kept to the values in `among` that are given."""
+    filters = [table.c[column].in_(values) for column, values in among.items() if values]
+    query = select(table).where(table.c.bank.in_(names), *filters).order_by(table.c.bank, *table.primary_key)
+    return connection.execute(query).mappings().all()
+
+
+def open_alert_counts(connection: Connection) -> dict[str, int]:
+    query = select(alerts.c.bank, func.count()).where(alerts.c.state.in_(OPEN)).group_by(alerts.c.bank)
+    return {bank: count for bank, count in connection.execute(query)}  # noqa: C416  # a Result has keys()
+
+
+def blocklist(connection: Connection, names: Collection[str]) -> list[dict[str, Any]]:
+    """The items of these banks that should not be given. `since` is in Unix seconds."""
+    disclosed = select(alerts.c.bank, alerts.c.item_id, alerts.c.fired_at).where(
+        alerts.c.bank.in_(names), alerts.c.kind == "disclosed", alerts.c.state.in_(OPEN)
+    )
+    decided = select(func.max(decisions.c.at)).where(
+        decisions.c.bank == items.c.bank,
+        decisions.c.item_id == items.c.item_id,
+        decisions.c.action == "retire",
+    )
+    retired = select(items.c.bank, items.c.item_id, decided.scalar_subquery()).where(
+        items.c.bank.in_(names), items.c.status == "retired"
+    )
+    found = {
+        (bank, item_id): (reason, since)
+        for reason, query in (("disclosed", disclosed), ("retired", retired))
+        for bank, item_id, since in connection.execute(query)
+    }
+    return [dict(zip(BLOCKLIST_COLUMNS, (*key, *found[key]), strict=True)) for key in sorted(found)]
+
+
+def bank_of(connection: Connection, names: Sequence[str], item_ids: Sequence[str]) -> str:
+    """The one bank among `names` that has all these items."""
+    held: defaultdict[str, set[str]] = defaultdict(set)
+    for row in listing(connection, items, names, item_id=item_ids):
+        held[row["bank"]].add(row["item_id"])
+    if unknown := [item for item in item_ids if not any(item in ids for ids in held.values())]:
+        raise InputError(
+            f'there is no item "{unknown[0]}" in {", ".join(names)}; `catmon items` lists the ids'
+        )
+    whole = [bank for bank, ids in held.items() if ids.issuperset(item_ids)]
+    if len(whole) != 1:
+        raise InputError(f"these items are in the banks {', '.join(held)}; name one with --bank")
+    return whole[0]
