@@ -1,0 +1,91 @@
+"""Cuts a source's attempts into batches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from monitor.delivery.rows import Checked, validate
+from monitor.delivery.source import Source
+from monitor.model.bank import Bank
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """A batch, with the attempts that were set aside on the way to it."""
+
+    checked: Checked
+    counted: pl.DataFrame  # lines of the census
+    set_aside: pl.DataFrame
+
+
+def cut_batches(source: Source, attempts: pl.DataFrame, *, size: int, bank: Bank | None) -> Iterator[Cut]:
+    """Batches of `size` good attempts from these lines of a census, and last a shorter one if any are left.
+
+    A batch depends only on the attempts from its first onwards, so a run that starts afresh cuts the same ones.
+    Nothing follows a cut that is wrong throughout.
+    """
+    stream = _Stream(source.pages(attempts))
+    while (rows := stream.take(size)) is not None:
+        rejected = []
+        while True:
+            checked = validate(rows, bank=bank, groups=source.groups)
+            rejected.append(checked.rejected.with_columns(pl.col("attempt_id").cast(pl.Int32)))
+            more = None if checked.wrong else stream.take(size - len(checked.batch))
+            if more is None:
+                break
+            good = rows.join(rejected[-1], on="attempt_id", how="anti", maintain_order="left")
+            rows = pl.concat([good, more], how="vertical_relaxed")
+        yield _named(checked, pl.concat(rejected), attempts)
+        if checked.wrong:
+            return
+
+
+def read_range(
+    source: Source,
+    *,
+    start: float | None = None,
+    stop: float | None = None,
+    size: int = 10_000,
+    bank: Bank | None = None,
+) -> Iterator[Checked]:
+    """The attempts that finished from `start` to `stop`, oldest first, consuming nothing."""
+    attempts = source.attempts(start, stop).filter(pl.col("reason").is_null())
+    return (cut.checked for cut in cut_batches(source, attempts, size=size, bank=bank))
+
+
+def _named(checked: Checked, rejected: pl.DataFrame, attempts: pl.DataFrame) -> Cut:
+    """Put ids back in place of the numbers of lines."""
+    counted = attempts[pl.Series(checked.batch.attempt_id, dtype=pl.String).cast(pl.Int32)]
+    places = rejected["attempt_id"]
+    checked = replace(
+        checked,
+        batch=replace(checked.batch, attempt_id=counted["attempt_id"].to_list()),
+        rejected=rejected.with_columns(attempts["attempt_id"].gather(places)).sort(
+            "attempt_id", "item_id", "message"
+        ),
+    )
+    return Cut(checked, counted, attempts[places.unique().sort()])
+
+
+class _Stream:
+    """Hands out the rows of so many attempts at a time."""
+
+    def __init__(self, pages: Iterator[pl.DataFrame]) -> None:
+        self._pages = pages
+        self._page = pl.DataFrame()
+        self._lengths = pl.Series(dtype=pl.UInt32)  # of the attempts left in the page
+
+    def take(self, count: int) -> pl.DataFrame | None:
+        parts = []
+        while count:
+            if self._page.is_empty():
+                if (page := next(self._pages, None)) is None:
+                    break
+                self._page, self._lengths = page, page["attempt_id"].rle().struct.field("len")
+                continue
+            lengths, self._lengths = self._lengths[:count], self._lengths[count:]
+            rows = int(lengths.sum())
+            parts.append(self._page[:rows])
+            self._page, count = self._page[rows:], count - len(lengths)
+        return pl.concat(parts, how="vertical_relaxed") if parts else None

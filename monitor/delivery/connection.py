@@ -1,0 +1,173 @@
+"""Short, read-only conversations with a delivery database."""
+
+import queue
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+from urllib.parse import quote
+
+import polars as pl
+from sqlalchemy import Engine, Executable, NullPool, event
+from sqlalchemy.exc import SQLAlchemyError
+
+from monitor.config.database import as_url, describe_error, make_engine, sqlite_path
+from monitor.config.source import SourceSettings
+from monitor.model.errors import RunError
+
+_CHUNK_ROWS = 50_000
+_SQLITE_BUSY_SECONDS = 15
+
+
+class SourceError(RunError):
+    """The source could not be used. `cause` is one of `model.health.FAULTS`."""
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+class StoppedError(Exception):
+    """The work in hand is no longer wanted."""
+
+
+def source_engine(settings: SourceSettings) -> Engine:
+    """An engine that only reads. It keeps no connection, so no poll sees an old snapshot."""
+    url, seconds = as_url(settings.url), settings.timeout.total_seconds()
+    if (path := sqlite_path(url)) is not None:
+
+        def connect() -> sqlite3.Connection:
+            if not path.is_file():
+                raise SourceError("source_down", f"{path} does not exist; check source.url")
+            wait = min(seconds, _SQLITE_BUSY_SECONDS)
+            return sqlite3.connect(f"file:{quote(str(path))}?mode=ro", uri=True, timeout=wait)
+
+        return make_engine(url, creator=connect, poolclass=NullPool)
+
+    known = url.drivername.endswith(("+psycopg", "+psycopg2", "+pymysql"))
+    arguments = {"connect_timeout": 10} if known and "connect_timeout" not in url.query else {}
+    engine = make_engine(url, poolclass=NullPool, connect_args=arguments)
+
+    @event.listens_for(engine, "begin")
+    def restrict(connection: Any) -> None:
+        for statement in _restrictions(connection.dialect, seconds):
+            connection.exec_driver_sql(statement)
+
+    return engine
+
+
+def _restrictions(dialect: Any, seconds: float) -> list[str]:
+    """The server's own time limit is the longer one: it ends the statements that were given up on."""
+    milliseconds = round(1000 * seconds) + 1000
+    if dialect.name == "postgresql":  # for this transaction only, as a pooler may lend the session on
+        return [f"SET TRANSACTION READ ONLY; SET LOCAL statement_timeout = {milliseconds}"]
+    if dialect.name in ("mysql", "mariadb"):  # their limit would include the time that rows take to stream
+        return [
+            f"SET time_zone = '+00:00', lock_wait_timeout = {milliseconds // 1000}",
+            "START TRANSACTION READ ONLY",
+        ]
+    return []
+
+
+class Reader:
+    """Runs statements. No driver can be trusted to time out, so each runs on a thread that can be left behind."""
+
+    def __init__(self, settings: SourceSettings, *, stopping: Callable[[], bool] = lambda: False) -> None:
+        self.engine = source_engine(settings)
+        self._timeout = settings.timeout.total_seconds()
+        self._stopping = stopping
+
+    def frames(self, statement: Executable) -> Iterator[pl.DataFrame]:
+        """The result in pieces. The first may be empty, and a column's type may differ between pieces."""
+        pieces: queue.Queue[pl.DataFrame | BaseException | None] = queue.Queue(maxsize=2)
+        abandoned = threading.Event()
+
+        def produce() -> None:
+            try:
+                with closing(self._fetch(statement)) as frames:
+                    for frame in frames:
+                        pieces.put(frame)
+                        if abandoned.is_set():
+                            return
+                pieces.put(None)
+            except BaseException as error:
+                pieces.put(error)
+
+        threading.Thread(target=produce, name="source", daemon=True).start()
+        try:
+            while (piece := self._next(pieces)) is not None:
+                if isinstance(piece, BaseException):
+                    raise piece
+                yield piece
+        finally:
+            abandoned.set()
+            while not pieces.empty():  # makes room for the thread's last piece
+                pieces.get()
+
+    def frame(self, statement: Executable) -> pl.DataFrame:
+        """A result that is known to be small."""
+        return pl.concat(self.frames(statement), how="vertical_relaxed")
+
+    def _next(self, pieces: "queue.Queue[Any]") -> Any:
+        deadline = time.monotonic() + self._timeout
+        while time.monotonic() < deadline:
+            if self._stopping():
+                raise StoppedError
+            try:
+                return pieces.get(timeout=0.1)
+            except queue.Empty:
+                continue
+        raise SourceError("source_timeout", f"the source was silent for {self._timeout:g} s (source.timeout)")
+
+    def _fetch(self, statement: Executable) -> Generator[pl.DataFrame, None, None]:
+        try:
+            with self.engine.connect() as connection:
+                result = connection.execute(statement, execution_options={"stream_results": True})
+                names, cursor = list(result.keys()), result.cursor
+                # SQLAlchemy reads one row ahead. The rest come from the driver, which spares an object a row.
+                rows: list[Any] = [tuple(row) for row in result.fetchmany(1)]
+                if rows:
+                    rows += cursor.fetchmany(_CHUNK_ROWS)
+                yield _as_frame(rows, names)
+                while rows and (rows := cursor.fetchmany(_CHUNK_ROWS)):
+                    yield _as_frame(rows, names)
+        except (SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
+            message = describe_error(error, self.engine.url)
+            raise SourceError(_cause(getattr(error, "orig", error)), f"the source: {message}") from None
+
+
+def _cause(error: BaseException) -> str:
+    """Whether the statement was wrong for this database, or the database could not be reached."""
+    if isinstance(error, sqlite3.Error):
+        wrong = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) == sqlite3.SQLITE_ERROR
+    else:
+        wrong = str(getattr(error, "sqlstate", "")).startswith(("42", "22"))  # the standard's classes
+    return "source_schema" if wrong else "source_down"
+
+
+def _as_frame(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> pl.DataFrame:
+    return pl.DataFrame([_as_series(name, [row[n] for row in rows]) for n, name in enumerate(names)])
+
+
+def _as_series(name: str, values: list[Any]) -> pl.Series:
+    first = next((value for value in values if value is not None), None)
+    if isinstance(first, Decimal) and all(
+        value is None or abs(value) < 2**53 for value in values if value == value
+    ):
+        return pl.Series(name, [None if value is None else float(value) for value in values], pl.Float64)
+    if first is None or type(first) in (str, int, float, bool, datetime, date, timedelta):
+        try:
+            return pl.Series(name, values)
+        except (TypeError, OverflowError):  # an SQLite column can mix types
+            pass
+    return pl.Series(name, [None if value is None else _as_text(value) for value in values], pl.String)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bytes):  # MySQL gives BIT(1) as one byte
+        return str(value[0]) if value in (b"\x00", b"\x01") else value.decode(errors="backslashreplace")
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

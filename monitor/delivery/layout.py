@@ -1,0 +1,178 @@
+"""The SQL that reads a table of responses, fitted to the types that its columns turn out to have."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+import polars as pl
+import sqlalchemy as sa
+
+from monitor.config.source import SourceSettings
+from monitor.delivery.connection import Reader, SourceError
+from monitor.delivery.presets import response_query
+from monitor.delivery.rows import OPTIONAL, REQUIRED
+
+Condition = sa.ColumnElement[bool]
+TimeForm = Literal["seconds", "digits", "iso", "zoned", "local", "unknown"]
+
+_HOUR, _DAY = 3600, 86400
+_WIDEST_OFFSET = 15 * _HOUR
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A source as one poll found it."""
+
+    relation: sa.FromClause
+    columns: Mapping[str, sa.ColumnClause[Any]]  # by our name for each
+    dialect: str
+    time_form: TimeForm
+    timezone: str
+    numeric_score: bool
+
+    def between(self, start: float | None, stop: float | None) -> list[Condition]:
+        """Conditions that an index can serve. No row meets two, and each row of that period meets one.
+
+        Other rows may too: text with an offset, or a local time, cannot be bounded exactly.
+        """
+        time = self.columns["finished_at"]
+        if (start is None and stop is None) or self.time_form == "unknown":
+            return [time.is_not(None)]
+        if self.dialect != "sqlite":
+            return [self._bounded(self.time_form, start, stop)]
+        # One SQLite column can hold both numbers and text, and all numbers sort before "".
+        text_form: TimeForm = "digits" if self.time_form == "digits" else "iso"
+        return [
+            self._bounded("seconds", start, stop) & (time < sa.literal("")),
+            self._bounded(text_form, start, stop)
+            & (sa.true() if start is not None else time >= sa.literal("")),
+        ]
+
+    def census(self, condition: Condition) -> sa.Select[Any]:
+        """One row for each attempt. Rows that lack an attempt id are grouped by their time."""
+        time, score, attempt = self.columns["finished_at"], self.columns["score"], self._attempt_id()
+        nameless = sa.func.coalesce(attempt, sa.literal_column("''")) == sa.literal_column("''")
+        return (
+            sa.select(
+                attempt.label("attempt"),
+                sa.func.min(time).label("earliest"),
+                sa.func.max(time).label("latest"),
+                sa.func.count().label("n_rows"),
+                sa.func.count(score).label("answers"),
+                sa.func.sum(score if self.numeric_score else _right(score)).label("total"),
+            )
+            .select_from(self.relation)
+            .where(condition)
+            .group_by(attempt, sa.case((nameless, time)))
+        )
+
+    def rows(self, condition: Condition, attempt_ids: Sequence[str] | None) -> sa.Select[Any]:
+        """The responses, without the times that the census has already given."""
+        wanted = [
+            c.label(name) for name, c in self.columns.items() if name not in ("attempt_id", "finished_at")
+        ]
+        query = (
+            sa.select(self._attempt_id().label("attempt_id"), *wanted)
+            .select_from(self.relation)
+            .where(condition)
+        )
+        return query if attempt_ids is None else query.where(self._attempt_id().in_(attempt_ids))
+
+    def aggregate(self, value: sa.ColumnElement[Any], condition: Condition) -> sa.Select[Any]:
+        return sa.select(value.label("result")).select_from(self.relation).where(condition)
+
+    def _attempt_id(self) -> sa.ColumnElement[str]:
+        """As text, compared exactly: MySQL would take `a1` and `A1` for one attempt."""
+        text = sa.cast(self.columns["attempt_id"], sa.String)
+        collation = {"sqlite": "BINARY", "mysql": "utf8mb4_bin", "mariadb": "utf8mb4_bin"}.get(self.dialect)
+        return text.collate(collation) if collation else text
+
+    def _bounded(self, form: TimeForm, start: float | None, stop: float | None) -> Condition:
+        time, terms = self.columns["finished_at"], []
+        if start is not None:
+            terms.append(time >= sa.literal(self._bound(form, math.floor(start), -1)))
+        if stop is not None:
+            terms.append(time < sa.literal(self._bound(form, math.floor(stop) + 1, +1)))
+        return sa.and_(*terms)
+
+    def _bound(self, form: TimeForm, seconds: int, outwards: int) -> object:
+        seconds = min(max(seconds, -2 * 10**9), 10**10 - 1)
+        if form == "seconds":
+            return seconds
+        if form == "digits":
+            return str(seconds) if seconds >= 10**9 else "0"
+        if form == "iso":
+            day = datetime.fromtimestamp(seconds + outwards * _WIDEST_OFFSET + max(outwards, 0) * _DAY, UTC)
+            return day.date().isoformat()
+        if form == "zoned":
+            return datetime.fromtimestamp(seconds, UTC)
+        slack = (
+            0 if self.timezone == "UTC" else 2 * _HOUR
+        )  # for the hours that daylight saving skips or repeats
+        return datetime.fromtimestamp(seconds + outwards * slack, ZoneInfo(self.timezone)).replace(
+            tzinfo=None
+        )
+
+
+def find_layout(reader: Reader, settings: SourceSettings, groups: Sequence[str]) -> Layout:
+    """Look at the source's columns, and at a few of its values."""
+    dialect = reader.engine.dialect.name
+    relation = _relation(settings, dialect)
+    present = reader.frame(sa.select(sa.literal_column("*")).select_from(relation).where(sa.false())).columns
+    by_lower = {name.lower(): name for name in present}
+    if missing := [name for name in (*REQUIRED, *groups) if name.lower() not in by_lower]:
+        raise SourceError(
+            "source_schema",
+            f"the source has no column {', '.join(missing)}; it has {', '.join(present)}. "
+            "A view or source.query can rename columns",
+        )
+    names = [name for name in (*REQUIRED, *OPTIONAL, *groups) if name.lower() in by_lower]
+    columns = {name: sa.column(by_lower[name.lower()]) for name in names}
+
+    def sample(name: str) -> pl.Series:
+        query = sa.select(columns[name]).select_from(relation).where(columns[name].is_not(None))
+        return reader.frame(query.limit(20)).to_series()
+
+    sums_text = dialect in ("sqlite", "mysql", "mariadb")
+    numeric_score = sums_text or sample("score").dtype.is_numeric()
+    return Layout(
+        relation, columns, dialect, _time_form(sample("finished_at")), settings.timezone, numeric_score
+    )
+
+
+def table_name(settings: SourceSettings) -> tuple[str | None, str] | None:
+    """The schema and the name of the source's table, unless it is a query."""
+    if settings.query or settings.preset:
+        return None
+    schema, _, name = (settings.table or "responses").rpartition(".")
+    return schema or None, name
+
+
+def _relation(settings: SourceSettings, dialect: str) -> sa.FromClause:
+    if table := table_name(settings):
+        return sa.table(table[1], schema=table[0])
+    query = settings.query or response_query(
+        settings.preset or "", prefix=settings.prefix, dialect=dialect, test=settings.test
+    )
+    # A colon would start a parameter, and a closing comment would swallow the bracket.
+    return sa.text(query.replace(":", r"\:") + "\n").columns().subquery("source")
+
+
+def _time_form(sample: pl.Series) -> TimeForm:
+    if isinstance(sample.dtype, pl.Datetime) and sample.dtype.time_zone:
+        return "zoned"
+    if sample.dtype.is_temporal():
+        return "local"
+    if sample.dtype.is_numeric():
+        return "seconds"
+    if sample.dtype == pl.Null:
+        return "unknown"
+    return "digits" if sample.cast(pl.String).str.contains(r"^\d{9,}(\.\d*)?$").any() else "iso"
+
+
+def _right(score: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
+    text = sa.func.lower(sa.cast(score, sa.String))
+    return sa.case((text.like("1%") | text.like("t%"), 1), else_=0)

@@ -1,0 +1,106 @@
+"""Tells a bad row from a polytomous item, and both from a source that is wrong throughout."""
+
+import numpy as np
+import polars as pl
+
+from monitor.delivery.cells import as_text
+from monitor.model import limits
+from monitor.model.arrays import Bools, Floats, Ints
+from monitor.model.bank import Bank
+from monitor.model.batch import Batch
+
+REJECTED = pl.Schema(
+    {
+        "row": pl.Int64,
+        "attempt_id": pl.String,
+        "item_id": pl.String,
+        "reason": pl.String,
+        "message": pl.String,
+    }
+)
+
+_HIGHEST_MARK = 20
+# The fewest rows with partial credit, and their least share of an item's answers, that make it polytomous.
+# An item that the file lists as dichotomous needs more.
+_LISTED, _UNLISTED = (10, 0.15), (2, 0.05)
+# Fewer attempts than these say nothing about the source as a whole.
+_FEW_ATTEMPTS, _MANY_ATTEMPTS = 10, 50
+
+
+class Problems:
+    """Gathers the bad rows of a table."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._frame = frame
+        self._found: list[pl.DataFrame] = []
+
+    def add(self, bad: Bools, reason: str, column: str, advice: str) -> None:
+        rows = np.flatnonzero(bad)
+        if len(rows):
+            cells = fit_to_store(as_text(self._frame[column].gather(rows)).str.slice(0, 40))
+            message = f"{column} is " + ('"' + cells + '"').fill_null("missing") + f"; {advice}"
+            self._found.append(
+                pl.DataFrame({"row": rows, "message": message}).with_columns(reason=pl.lit(reason))
+            )
+
+    def table(self, attempt: Ints, attempt_ids: pl.Series, item: Ints, item_ids: pl.Series) -> pl.DataFrame:
+        """Each bad row once, with the first problem found in it."""
+        if not self._found:
+            return pl.DataFrame(schema=REJECTED)
+        found = pl.concat(self._found).unique("row", keep="first").sort("row")
+        rows = found["row"].to_numpy()
+        return found.with_columns(
+            attempt_id=fit_to_store(attempt_ids.extend_constant(None, 1).gather(attempt[rows])),
+            item_id=fit_to_store(item_ids.extend_constant(None, 1).gather(item[rows])),
+        ).select(REJECTED.names())
+
+
+def fit_to_store(text: pl.Series) -> pl.Series:
+    """Cut what is too long for an id, and replace the character that PostgreSQL refuses."""
+    return text.str.slice(0, limits.ID_LENGTH + 1).str.replace_all("\x00", "\ufffd", literal=True)
+
+
+def polytomous_items(
+    item: Ints, item_ids: pl.Series, value: Floats, answered: Bools, bank: Bank | None
+) -> Bools:
+    """The items that the item file calls polytomous, and those that are plainly marked with partial credit."""
+    named = item_ids.is_in(bank.polytomous if bank else ()).to_numpy()
+    partial = (value > 0) & (value != 1) & (value <= _HIGHEST_MARK) & (item >= 0)
+    if not partial.any():
+        return named
+    marks = np.bincount(item[partial], minlength=len(item_ids))
+    answers = np.bincount(item[answered & (item >= 0)], minlength=len(item_ids))
+    listed = item_ids.is_in(bank.item_id if bank else ()).to_numpy()
+    least, share = np.where(listed[:, None], _LISTED, _UNLISTED).T
+    # When most items that should be dichotomous have such marks, the coding has changed and the items have not.
+    peers = (listed if listed.any() else ~named) & (answers > 0)
+    if (marks[peers] >= 0.05 * answers[peers]).sum() > peers.sum() / 2:
+        return named
+    return named | ((marks >= least) & (marks >= share * answers))
+
+
+def wrong_throughout(
+    score: pl.Series, item_ids: pl.Series, bank: Bank | None, batch: Batch, rejected: pl.DataFrame
+) -> str | None:
+    """Why none of these rows should be used, if that is so."""
+    attempts = len(batch) + rejected["attempt_id"].n_unique()
+    if attempts < _FEW_ATTEMPTS:
+        return None
+    given = score.drop_nulls()
+    if given.is_empty():
+        return "every score is missing; is the score in another column?"
+    zeros, ones = (given == 0).sum(), (given == 1).sum()
+    if zeros + ones < 0.9 * len(given) and not (zeros and ones):
+        found = ", ".join(as_text(given.unique().sort().head(5)).fill_null("text"))
+        return f"scores are coded {found}; expected 0 for wrong and 1 for right"
+    if len(item_ids) > limits.ITEMS:
+        return f"there are more than {limits.ITEMS:,} item ids; is item_id the right column?"
+    if bank is not None and len(item_ids) and not item_ids.is_in(bank.item_id).any():
+        theirs = fit_to_store(item_ids.head(3))
+        return (
+            f"no item id is in the item file: the responses have {', '.join(theirs)} and the file has "
+            f"{', '.join(bank.item_id[:3])}"
+        )
+    if not len(batch) and attempts >= _MANY_ATTEMPTS:
+        return f"every attempt has a bad row, such as: {rejected['message'][0]}"
+    return None

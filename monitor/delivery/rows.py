@@ -1,0 +1,164 @@
+"""The one validator: a long table of responses in, a batch and the rows that were set aside out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from monitor.delivery.cells import as_scores, as_seconds, encode
+from monitor.delivery.problems import Problems, polytomous_items, wrong_throughout
+from monitor.delivery.times import unix_seconds
+from monitor.model import limits
+from monitor.model.arrays import Bools, Floats, Ints
+from monitor.model.bank import Bank
+from monitor.model.batch import Batch, Labels
+from monitor.model.responses import Responses
+
+REQUIRED = ("attempt_id", "item_id", "score", "finished_at")
+OPTIONAL = ("seconds", "item_version")
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    """A bad row sets its whole attempt aside, so that the attempt can count whole once it is mended."""
+
+    batch: Batch
+    rejected: pl.DataFrame  # row (its place in the table, from 0), attempt_id, item_id, reason, message
+    polytomous: tuple[str, ...]  # items whose responses were left out
+    wrong: str | None  # why the table as a whole should not be used
+
+
+def validate(
+    frame: pl.DataFrame, *, bank: Bank | None = None, groups: Sequence[str] = (), timezone: str = "UTC"
+) -> Checked:
+    """Check a table with the columns attempt_id, item_id and score, and any optional ones, of any type.
+
+    Attempts are ordered by the latest `finished_at` among their rows, and then by their first row. The order
+    of the rows within an attempt changes nothing.
+    """
+    attempt, attempt_ids = encode(frame["attempt_id"])
+    item, item_ids = encode(frame["item_id"])
+    score = as_scores(frame["score"])
+    answered, value = score.is_not_null().to_numpy(), score.to_numpy()
+    problems = Problems(frame)
+    _check_ids(problems, "attempt_id", attempt, attempt_ids)
+    _check_ids(problems, "item_id", item, item_ids)
+
+    left_out = polytomous_items(item, item_ids, value, answered, bank)
+    used = answered & ~np.append(left_out, False)[item]
+    problems.add(used & (value != 0) & (value != 1), "bad_score", "score", "expected 0 or 1")
+
+    times = None
+    if "finished_at" in frame.columns:
+        times = _finish_times(problems, frame["finished_at"], attempt, len(attempt_ids), timezone)
+    order = _attempt_order(attempt, len(attempt_ids), times)
+    place = np.append(np.argsort(order), -1)[attempt]
+
+    version, versions = encode(frame["item_version"]) if "item_version" in frame.columns else (None, None)
+    rows = np.flatnonzero(used & (attempt >= 0) & (item >= 0))
+    seconds = as_seconds(frame["seconds"]).to_numpy() if "seconds" in frame.columns else None
+    rows, seconds = _one_row_each(problems, rows, place * len(item_ids) + item, value, version, seconds)
+    _check_lengths(problems, attempt, rows)
+
+    rejected = problems.table(attempt, attempt_ids, item, item_ids)
+    good = np.ones(len(attempt_ids) + 1, dtype=bool)
+    good[attempt[rejected["row"].to_numpy()]] = False
+    kept, order = good[attempt[rows]], order[good[order]]
+    number = np.zeros(len(attempt_ids), dtype=np.int64)
+    number[order] = np.arange(len(order))
+    rows = rows[kept]
+    item_number, ids, named_versions = _versioned_items(item[rows], item_ids, version, versions, rows)
+    batch = Batch(
+        attempt_id=attempt_ids.gather(order).to_list(),
+        item_id=ids,
+        item_version=named_versions,
+        responses=Responses.from_sorted(
+            number[attempt[rows]],
+            item_number,
+            value[rows].astype(np.int8),
+            n_attempts=len(order),
+            n_items=len(ids),
+        ),
+        seconds=None if seconds is None else seconds[kept],
+        finished_at=None if times is None else times[order],
+        columns={name: _labels(frame[name], attempt, len(attempt_ids), order) for name in groups},
+    )
+    wrong = wrong_throughout(score, item_ids, bank, batch, rejected)
+    return Checked(batch, rejected, tuple(item_ids.filter(left_out)), wrong)
+
+
+def _check_ids(problems: Problems, column: str, codes: Ints, names: pl.Series) -> None:
+    problems.add(codes < 0, "no_id", column, "expected an id")
+    unfit = (names.str.len_chars() > limits.ID_LENGTH) | names.str.contains("\x00", literal=True)
+    if unfit.any():
+        advice = f"expected text of at most {limits.ID_LENGTH} characters"
+        problems.add(np.append(unfit.to_numpy(), False)[codes], "bad_id", column, advice)
+
+
+def _finish_times(
+    problems: Problems, cells: pl.Series, attempt: Ints, n_attempts: int, timezone: str
+) -> Floats:
+    seconds = unix_seconds(cells, timezone=timezone)
+    readable = seconds.is_finite().fill_null(False).to_numpy()
+    times = np.full(n_attempts + 1, -np.inf)
+    np.maximum.at(times, attempt, np.where(readable, seconds.to_numpy(), -np.inf))
+    unusable = ~readable & (seconds.is_not_null().to_numpy() | np.isinf(times)[attempt])
+    problems.add(unusable, "bad_time", "finished_at", "expected a timestamp, ISO text or Unix seconds")
+    return times[:-1]
+
+
+def _attempt_order(attempt: Ints, n_attempts: int, times: Floats | None) -> Ints:
+    first_row = np.full(n_attempts + 1, len(attempt))
+    np.minimum.at(first_row, attempt, np.arange(len(attempt)))
+    return np.lexsort((first_row[:-1],) if times is None else (first_row[:-1], times))
+
+
+def _one_row_each(
+    problems: Problems, rows: Ints, key: Ints, value: Floats, version: Ints | None, seconds: Floats | None
+) -> tuple[Ints, Floats | None]:
+    """Sort the rows by attempt and item. Repeats that agree count once, with the longest of their times."""
+    rows = rows[np.argsort(key[rows])]
+    is_first = np.diff(key[rows], prepend=-1) != 0
+    if is_first.all():
+        return rows, None if seconds is None else seconds[rows]
+    firsts, run = np.flatnonzero(is_first), np.cumsum(is_first) - 1
+    first = rows[firsts][run]
+    differs = (value[rows] != value[first]) & ~is_first
+    if version is not None:
+        differs |= version[rows] != version[first]
+    conflicting = np.zeros(len(key), dtype=bool)
+    conflicting[rows] = np.logical_or.reduceat(differs, firsts)[run]
+    advice = "another row of the attempt gives this item a different score or version"
+    problems.add(conflicting, "conflicting_duplicate", "score", advice)
+    return rows[firsts], None if seconds is None else np.fmax.reduceat(seconds[rows], firsts)
+
+
+def _check_lengths(problems: Problems, attempt: Ints, rows: Ints) -> None:
+    too_long = np.flatnonzero(np.bincount(attempt[rows]) > limits.ITEMS_PER_ATTEMPT)
+    if len(too_long):
+        marked: Bools = np.zeros(len(attempt), dtype=bool)
+        marked[rows[np.unique(attempt[rows], return_index=True)[1]]] = True
+        advice = f"an attempt may have at most {limits.ITEMS_PER_ATTEMPT:,} items"
+        problems.add(marked & np.isin(attempt, too_long), "too_long", "attempt_id", advice)
+
+
+def _versioned_items(
+    item: Ints, item_ids: pl.Series, version: Ints | None, versions: pl.Series | None, rows: Ints
+) -> tuple[Ints, list[str], list[str]]:
+    """Number the pairs of id and version that are used."""
+    if version is None or versions is None:
+        used = np.bincount(item, minlength=len(item_ids)) > 0
+        return (np.cumsum(used) - 1)[item], item_ids.filter(used).to_list(), [""] * int(used.sum())
+    names = ["", *versions.str.slice(0, limits.ID_LENGTH).str.replace_all("\x00", "", literal=True)]
+    pairs, number = np.unique(item.astype(np.int64) * len(names) + version[rows] + 1, return_inverse=True)
+    return number, item_ids.gather(pairs // len(names)).to_list(), [names[v] for v in pairs % len(names)]
+
+
+def _labels(cells: pl.Series, attempt: Ints, n_attempts: int, order: Ints) -> Labels:
+    """An attempt whose rows disagree on its label has none."""
+    codes, names = encode(cells)
+    highest = np.full(n_attempts + 1, -1, dtype=codes.dtype)
+    np.maximum.at(highest, attempt, codes)
+    highest[attempt[(codes >= 0) & (codes != highest[attempt])]] = -1
+    return Labels(highest[order], tuple(names.str.replace_all("\x00", "\ufffd", literal=True)))

@@ -1,0 +1,126 @@
+"""A delivery database, read as whole attempts."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import polars as pl
+import sqlalchemy as sa
+
+from monitor.config.source import SourceSettings
+from monitor.delivery.census import CENSUS, in_order, read_census
+from monitor.delivery.connection import Reader
+from monitor.delivery.layout import Condition, find_layout, table_name
+from monitor.delivery.spool import paged
+from monitor.delivery.times import unix_seconds
+
+LONGEST_ATTEMPT = 86400.0  # seconds by which the rows of one attempt may disagree on its finish time
+
+_PAGE_ROWS = 300_000
+_MOST_NAMED = 5_000  # up to this many attempts are asked for by id; more, by their period alone
+_PLACE, _PAGE = "\x00place", "\x00page"  # names that no group column can have
+
+
+class Source:
+    """Making one looks at the database's columns, and raises SourceError if they cannot be read or will not do."""
+
+    def __init__(
+        self,
+        settings: SourceSettings,
+        groups: Sequence[str] = (),
+        *,
+        stopping: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self.settings, self.groups = settings, groups
+        self._reader = Reader(settings, stopping=stopping)
+        self._layout = find_layout(self._reader, settings, groups)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that are read."""
+        return tuple(self._layout.columns)
+
+    def census(self, start: float | None = None, stop: float | None = None) -> Iterator[pl.DataFrame]:
+        """The attempts that finished in a period, in pieces and in no order, with those whose time is unreadable."""
+        start = max((time for time in (start, self.settings.start) if time is not None), default=None)
+        finished = pl.col("finished_at")
+        inside = finished.is_between(
+            -math.inf if start is None else start, math.inf if stop is None else stop
+        )
+        yield pl.DataFrame(schema=CENSUS)
+        for condition in self._around(start, stop):
+            for piece in self._reader.frames(self._layout.census(condition)):
+                if len(piece):
+                    yield read_census(piece, self.settings.timezone).filter(inside | finished.is_null())
+
+    def attempts(self, start: float | None = None, stop: float | None = None) -> pl.DataFrame:
+        """The census of a period, whole and in order."""
+        return in_order(pl.concat(self.census(start, stop)))
+
+    def pages(self, attempts: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """The rows of these lines of a census, in their order, as whole attempts.
+
+        `attempt_id` holds the number of the line. An attempt that no longer has as many rows as the census
+        found is still being written, and is left out.
+        """
+        if attempts.is_empty():
+            return
+        places = attempts.select(
+            "attempt_id",
+            pl.int_range(pl.len(), dtype=pl.Int32).alias(_PLACE),
+            (pl.col("rows").cum_sum() // _PAGE_ROWS).alias(_PAGE),
+        )
+        ids = attempts["attempt_id"].to_list() if len(attempts) <= _MOST_NAMED else None
+        start, stop = attempts.select(pl.min("first_at"), pl.max("finished_at")).row(0)
+        untimed = self._layout.columns["finished_at"].is_(
+            None
+        )  # such rows of a finished attempt belong to it
+
+        def frames() -> Iterator[pl.DataFrame]:
+            for condition in (*self._layout.between(start, stop), untimed):
+                for frame in self._reader.frames(self._layout.rows(condition, ids)):
+                    if len(frame):
+                        frame = frame.with_columns(finished_at=condition is not untimed)
+                        yield frame.join(places, on="attempt_id").drop("attempt_id")
+
+        for _, page in paged(frames(), _PAGE):
+            place = page[_PLACE]
+            whole = pl.col("finished_at").sum().over(_PLACE) == pl.lit(attempts["rows"].gather(place))
+            page = page.filter(whole).rename({_PLACE: "attempt_id"}).sort("attempt_id")
+            yield page.with_columns(finished_at=attempts["finished_at"].gather(page["attempt_id"]))
+
+    def newest(self) -> float | None:
+        """Roughly the latest finish time."""
+        time = self._layout.columns["finished_at"]
+        latest = self._aggregate(sa.func.max(time), time.is_not(None))
+        return unix_seconds(latest, timezone=self.settings.timezone).fill_nan(None)[0]
+
+    def rows_before(self, time: float) -> int:
+        """A count that rises when a row arrives that finished before this time. An index alone can give it."""
+        conditions = self._layout.between(self.settings.start, time)
+        return sum(int(self._aggregate(sa.func.count(), condition)[0]) for condition in conditions)
+
+    def missing_index(self) -> str | None:
+        """The statement that would let a poll read only recent rows, if the source is a table that needs it."""
+        if (table := table_name(self.settings)) is None:
+            return None
+        (schema, name), column = table, self._layout.columns["finished_at"].name
+        with self._reader.engine.connect() as connection:
+            inspector = sa.inspect(connection)
+            if name.lower() in map(str.lower, inspector.get_view_names(schema)):
+                return None
+            keys = [index["column_names"] for index in inspector.get_indexes(name, schema)]
+            keys.append([*inspector.get_pk_constraint(name, schema)["constrained_columns"]])
+        if any(key[:1] == [column] for key in keys):
+            return None
+        quote = self._reader.engine.dialect.identifier_preparer.quote
+        where = ".".join(quote(part) for part in table if part)
+        return f"CREATE INDEX {quote(f'{name}_finished_at')} ON {where} ({quote(column)})"
+
+    def _around(self, start: float | None, stop: float | None) -> list[Condition]:
+        return self._layout.between(
+            None if start is None else start - LONGEST_ATTEMPT,
+            None if stop is None else stop + LONGEST_ATTEMPT,
+        )
+
+    def _aggregate(self, value: sa.ColumnElement[object], condition: Condition) -> pl.Series:
+        return self._reader.frame(self._layout.aggregate(value, condition)).to_series()
