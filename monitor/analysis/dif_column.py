@@ -126,6 +126,8 @@ def _irt(
         return {}, np.full(len(over), "a group's calibration did not converge")
     if over.sum() < _FEWEST_TO_LINK:
         return {}, np.full(len(over), f"fewer than {_FEWEST_TO_LINK} items link the groups")
-    tests = compare_fits(reference, focal, over=over, slopes=model.slopes)
+    tests = compare_fits(reference, focal, over=over, model=model)
     reasons = np.where(over, "its parameters are not determined", "the subsample did not see the item")
-    return {name: np.where(over, values, np.nan) for name, values in vars(tests).items()}, reasons
+    return {
+        name: np.where(over, values, np.nan) for name, values in (vars(tests) | {"p_t": tests.p_t}).items()
+    }, reasons

@@ -17,10 +17,12 @@ def dif_findings(check: Check) -> list[Finding]:
     findings = []
     for result in check.flagged:
         other = reference[result.column] if result.disadvantaged == result.focal else result.focal
+        size = "a difference too large to measure"
+        if _finite(result.delta) is not None:
+            size = f"a {_SIZE[result.ets_class or 'A']} difference, delta {result.delta:.2f}"
         summary = (
-            f"Harder for {result.column} {result.disadvantaged} than for {other} at the same ability: a"
-            f" {_SIZE[result.ets_class or 'A']} difference (ETS class {result.ets_class},"
-            f" delta {result.delta:.2f}) in batches {check.first_batch} to {check.last_batch}."
+            f"Harder for {result.column} {result.disadvantaged} than for {other} at the same ability:"
+            f" {size} (ETS class {result.ets_class}), in batches {check.first_batch} to {check.last_batch}."
         )
         evidence = {name: getattr(result, name) for name in ("column", "focal", "disadvantaged", "ets_class")}
         evidence |= {name: _finite(getattr(result, name)) for name in ("alpha", "delta", "t", "q")}

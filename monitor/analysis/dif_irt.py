@@ -1,6 +1,6 @@
 """The calibrations behind a DIF check: one of everybody to match on, and one for each group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
@@ -12,6 +12,7 @@ from monitor.model.kinds import Model
 from monitor.model.responses import Responses
 from monitor.stats import curves, errors, linking, mml
 from monitor.stats.parameter_tests import ParameterTests, parameter_tests
+from monitor.stats.score_test import at_boundary, harder_than
 
 _GUESSING = 0.2
 _RESPONSES_TO_CHOOSE = 500_000
@@ -40,6 +41,8 @@ class GroupFit:
 
     items: Floats
     covariance: errors.Covariance
+    nodes: Floats
+    counts: Floats  # expected responses: items x (wrong, right) x nodes
     seen: Bools
     converged: bool
 
@@ -82,10 +85,17 @@ def choose_model(batch: Batch) -> ItemModel:
 def fit_group(responses: Responses, attempts: Ints, model: ItemModel) -> GroupFit:
     own = responses.take(attempts)
     fit = model.fit(own)
-    return GroupFit(fit.parameters.items, errors.covariance(fit), own.counts > 0, fit.converged)
+    return GroupFit(
+        fit.parameters.items,
+        errors.covariance(fit),
+        fit.posterior.nodes,
+        fit.counts,
+        own.counts > 0,
+        fit.converged,
+    )
 
 
-def compare_fits(reference: GroupFit, focal: GroupFit, *, over: Bools, slopes: bool) -> ParameterTests:
+def compare_fits(reference: GroupFit, focal: GroupFit, *, over: Bools, model: ItemModel) -> ParameterTests:
     """Link the focal group to the reference through the items in `over`, and test every item.
 
     The link absorbs the errors that all of a group's items share, so each group's covariance is
@@ -94,10 +104,20 @@ def compare_fits(reference: GroupFit, focal: GroupFit, *, over: Bools, slopes: b
 
     def link(moving: GroupFit, target: GroupFit) -> linking.Linked:
         blocks = target.covariance.blocks()
-        return linking.robust(moving.items, moving.covariance, target.items, blocks, slopes=slopes, over=over)
+        return linking.robust(
+            moving.items, moving.covariance, target.items, blocks, slopes=model.slopes, over=over
+        )
 
     linked, back = link(focal, reference), link(reference, focal)
     own = linking.rescale_covariance(
         back.covariance, stretch=1 / back.stretch, shift=-back.shift / back.stretch
     )
-    return parameter_tests(reference.items, own, linked.items, linked.covariance, slopes=slopes)
+    tests = parameter_tests(reference.items, own, linked.items, linked.covariance, slopes=model.slopes)
+    t = tests.t.copy()
+    stuck = [at_boundary(fit.counts, model.guessing) for fit in (reference, focal)]
+    for fit, other, sign, alone in ((reference, linked, -1, stuck[0]), (focal, back, 1, stuck[1])):
+        at = over & alone & (stuck[0] != stuck[1])
+        t[at] = sign * harder_than(
+            other.items[at], other.covariance[at], fit.counts[at], fit.nodes, model.guessing[at]
+        )
+    return replace(tests, t=t)

@@ -16,9 +16,12 @@ class ParameterTests:
     b_reference: Floats
     b_focal: Floats
     t: Floats
-    p_t: Floats
     lord_chi2: Floats
     p_lord: Floats
+
+    @property
+    def p_t(self) -> Floats:
+        return chdtrc(1, self.t**2)
 
 
 def parameter_tests(
@@ -40,4 +43,4 @@ def parameter_tests(
         variance = pairs.determinant(both) / both[:, 0, 0]
     t = (reference[:, 1] - focal[:, 1]) / np.sqrt(variance)
     b_reference, b_focal = (np.where(g[:, 0] > 0, curves.difficulty(g), np.nan) for g in (reference, focal))
-    return ParameterTests(b_reference, b_focal, t, chdtrc(1, t**2), chi2, chdtrc(2, chi2))
+    return ParameterTests(b_reference, b_focal, t, chi2, chdtrc(2, chi2))

@@ -84,9 +84,15 @@ def test_an_ets_class_takes_size_and_significance(delta, se, p, expected):
     arrays(np.int64, (25, 5), elements=st.integers(-1, 1), fill=st.nothing()),
     arrays(np.int64, 25, elements=st.integers(-1, 1), fill=st.nothing()),
     arrays(bool, 5),
+    st.booleans(),
+    st.permutations(range(5)),
 )
-def test_tables_hold_each_given_response_once_matched_on_the_anchor_and_itself(matrix, group, anchor):
-    responses = responses_of(matrix)
+def test_tables_hold_each_given_response_once_matched_on_the_anchor_and_itself(
+    matrix, group, anchor, complete, order
+):
+    matrix = np.abs(matrix) if complete else matrix
+    shuffled = responses_of(matrix[:, order])
+    responses = Responses(shuffled.starts, np.array(order)[shuffled.item], shuffled.score, 5)
     counts = tabulate(responses, score_strata(responses, anchor), group, n_groups=2)
     expected = np.zeros_like(counts)
     for attempt, item in zip(*np.nonzero(matrix >= 0), strict=True):

@@ -1,0 +1,54 @@
+"""Small data sets for the tests of DIF."""
+
+import numpy as np
+
+from monitor.model.batch import Batch, Labels
+from monitor.model.responses import Responses
+from monitor.simulation.banks import calibrated, rasch_bank, three_pl_bank
+from monitor.simulation.programme import Group, Programme, Shift
+
+BY_GROUP = [{"column": "group", "reference": "R"}]
+
+
+def scores_of(labels, *, n_items=20, shifts=None, seed=0):
+    """A Rasch fixed form. `shifts` maps (label, item number) to how much harder the item is."""
+    rng = np.random.default_rng(seed)
+    logit = rng.normal(size=(len(labels), 1)) - np.linspace(-1, 1, n_items)
+    for (label, item), shift in (shifts or {}).items():
+        logit[np.array(labels) == label, item] -= shift
+    return (rng.logistic(size=logit.shape) < logit).astype(np.int8)
+
+
+def batch_of(scores, **columns):
+    """Items are named i0, i1 and so on. A score of -1 was not given, and a label of None is missing."""
+    attempt, item = np.nonzero(scores >= 0)
+    n_attempts, n_items = scores.shape
+    labels = {}
+    for column, values in columns.items():
+        names = tuple(value for value in dict.fromkeys(values) if value is not None)
+        labels[column] = Labels(np.array([-1 if v is None else names.index(v) for v in values]), names)
+    return Batch(
+        attempt_id=[f"attempt-{n}" for n in range(n_attempts)],
+        item_id=[f"i{n}" for n in range(n_items)],
+        item_version=[""] * n_items,
+        responses=Responses.from_sorted(
+            attempt, item, scores[attempt, item], n_attempts=n_attempts, n_items=n_items
+        ),
+        columns=labels,
+    )
+
+
+def adaptive(model, rng, *, attempts, shift=0.0):
+    """A programme whose focal quarter is one SD lower, and the tenth of the items that are shifted for it."""
+    truth = rasch_bank(rng) if model == "1pl" else three_pl_bank(rng)
+    bank = calibrated(truth, rng, responses_per_item=1000 if model == "1pl" else 500)
+    shifted = set(rng.choice(truth.item_id, len(truth) // 10, replace=False).tolist() if shift else ())
+    programme = Programme(
+        truth,
+        bank,
+        test_length=30 if model == "1pl" else 20,
+        batch_size=attempts,
+        shifts=[Shift(item_id, 1, shift, "F") for item_id in shifted],
+        groups={"R": Group(0.75), "F": Group(0.25, -1.0)},
+    )
+    return programme, shifted
