@@ -68,7 +68,9 @@ def read_named_columns(sheet: Sheet) -> ItemTable:
     if "scaling" in names:
         metric = _stated_metric(sheet, rows, names["scaling"])
     used = {id_column, *(at for role, at in found.items() if role != "se" or "se" not in names)}
-    if unused := [name for at, name in enumerate(sheet.header) if name and at not in used]:
+    if unused := [
+        name for at, name in enumerate(sheet.header) if name not in ("", "responses") and at not in used
+    ]:
         notes.append(f"columns not used: {listed(unused)}")
     return ItemTable(sheet, format, rows, metric, names, tuple(notes))
 

@@ -1,3 +1,66 @@
+"""`catmon calibrate`: responses in, an item file out."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from monitor.cli import file_options as files
+from monitor.cli.options import Format, FormatOption
+from monitor.cli.output import print_rows, say
+from monitor.model.errors import RunError
+
 app = typer.Typer()
+
+
+@app.command(rich_help_panel="Files")
+def calibrate(
+    file: files.FileArgument,
+    model: Annotated[
+        files.ModelName | None,
+        typer.Option(case_sensitive=False, help="By default the anchors' model, or 2pl."),
+    ] = None,
+    guessing: Annotated[float, typer.Option(help="The fixed lower asymptote of a 3PL.")] = 0.2,
+    group: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Give each of its groups an ability distribution.")
+    ] = None,
+    anchors: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="An item file whose items stay fixed and set the scale."),
+    ] = None,
+    scaling: files.ScalingOption = None,
+    format: FormatOption = Format.csv,
+    column: files.ColumnOption = None,
+    seconds: files.SecondsOption = None,
+    attempts: files.AttemptsOption = None,
+    ignore: files.IgnoreOption = None,
+    missing: files.MissingOption = None,
+    dates: files.DatesOption = None,
+    skip_bad_rows: files.SkipOption = False,
+) -> None:
+    """Estimate item parameters by marginal maximum likelihood, and print an item file (D = 1)."""
+    from monitor.analysis.calibration import calibrate_batch
+    from monitor.bank.write import COLUMNS, item_rows
+
+    fixed = files.read_bank(anchors, model=model, scaling=scaling)
+    batch = files.read_file(
+        file,
+        groups=[group] if group else [],
+        bank=fixed,
+        column=column,
+        seconds=seconds,
+        attempts=attempts,
+        ignore=ignore,
+        missing=missing,
+        dates=dates,
+        skip_bad_rows=skip_bad_rows,
+    ).batch
+    chosen = files.model_of(model) or (fixed.model if fixed else "2pl")
+    fit = calibrate_batch(batch, model=chosen, guessing=guessing, group=group, anchors=fixed)
+    say(f"{chosen.upper()}: log likelihood {fit.log_likelihood:.3f} after {fit.iterations} iterations")
+    for name, mean, sd in zip(fit.groups, fit.ability_mean, fit.ability_sd, strict=True):
+        who = f" of {group} {name or '(no label)'}" if group else ""
+        say(f"ability{who}: mean {mean:.3f}, SD {sd:.3f}")
+    print_rows(item_rows(fit.bank, fit.responses), COLUMNS, format)
+    if not fit.converged:
+        raise RunError("the estimates above did not converge; try a simpler model, or more responses")

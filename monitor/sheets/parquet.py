@@ -8,7 +8,7 @@ import polars as pl
 
 from monitor.model.errors import InputError
 from monitor.sheets.header import names_of
-from monitor.sheets.sheet import CELLS_PER_PART, LINE, Sheet
+from monitor.sheets.sheet import CELLS_PER_PART, LINE, ROWS, Sheet
 
 
 def read_parquet(path: Path, *, most_bytes: int) -> Sheet:
@@ -17,6 +17,8 @@ def read_parquet(path: Path, *, most_bytes: int) -> Sheet:
         kinds = list(table.collect_schema().items())
         rows = table.select(pl.len()).collect().item()
     header = names_of([name for name, _ in kinds], str(path))
+    if rows > ROWS:
+        raise InputError(f"{path} has {rows:,} rows; the limit is {ROWS:,}")
     if rows * len(header) > most_bytes:  # as text, a cell takes at least a byte
         raise InputError(f"{path} has {rows * len(header):,} cells; the limit is {most_bytes:,}")
     as_text = [_text(pl.nth(at), kind).alias(str(at)) for at, (_, kind) in enumerate(kinds[: len(header)])]

@@ -10,6 +10,7 @@ from monitor.model.errors import InputError
 
 LINE = "line"
 CELLS_PER_PART = 4_000_000  # bounds the memory that reading takes, however wide the table
+ROWS = 100_000_000
 _QUOTED_LENGTH = 60
 
 

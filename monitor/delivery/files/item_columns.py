@@ -1,0 +1,165 @@
+"""Tells a wide file's items from the columns that describe its candidates."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import polars as pl
+
+from monitor.delivery.cells import as_scores
+from monitor.delivery.files.layout import Wide
+from monitor.model import limits
+from monitor.model.bank import Bank
+from monitor.model.errors import InputError
+from monitor.model.text import unescape_cell
+from monitor.sheets.sheet import LINE, Sheet, key, listed, quoted
+
+# Often coded 0 and 1, and yet no items.
+_ABOUT_CANDIDATES = frozenset(
+    {
+        *(
+            "gender",
+            "sex",
+            "male",
+            "female",
+            "group",
+            "focal",
+            "grp",
+            "treatment",
+            "cohort",
+            "form",
+            "formid",
+        ),
+        *(
+            "booklet",
+            "flag",
+            "flagged",
+            "passed",
+            "pass",
+            "repeater",
+            "retake",
+            "ell",
+            "esl",
+            "native",
+            "weight",
+        ),
+        *(
+            "accommodation",
+            "accommodations",
+            "accommodated",
+            "ethnicity",
+            "race",
+            "language",
+            "country",
+            "total",
+        ),
+    }
+)
+_TYPOS = 0.05  # the share of a column's cells that may be slips of the hand
+_FEW_CODES = 10
+
+
+@dataclass(frozen=True)
+class _Column:
+    wrong: int
+    right: int
+    others: int  # cells that are neither 0 nor 1
+    codes: int  # distinct values among the others
+    partial: int  # others that look like partial credit
+
+    @property
+    def is_item(self) -> bool:
+        """Its odd cells are then refused one by one, so that a typo or a missing code never drops an item."""
+        scores = self.wrong + self.right
+        slips = max(1, _TYPOS * (scores + self.others))
+        if self.others <= slips:
+            return scores > 0
+        return (
+            bool(self.wrong and self.right)
+            and self.partial <= slips
+            and (self.codes <= 2 or scores > self.others)
+        )
+
+
+def item_columns(sheet: Sheet, wide: Wide, bank: Bank | None) -> tuple[dict[int, str], list[str]]:
+    """The item of each column that holds one, and notes on the rest. The item file's ids are always items."""
+    columns = _profile(wide)
+    spelled = _bank_spellings(bank)
+    names = {at: unescape_cell(sheet.header[at]) for at in columns}
+    known = {at: spelled[s] for at, name in names.items() for s in (name.casefold(), name) if s in spelled}
+    others = {
+        at: column
+        for at, column in columns.items()
+        if at not in known and key(names[at]) not in _ABOUT_CANDIDATES
+    }
+    items = dict(sorted((known | {at: names[at] for at, column in others.items() if column.is_item}).items()))
+
+    # Scores coded 1 and 2, or options A to D, fill more columns than any list of candidates' traits.
+    coded = [at for at, column in others.items() if at not in items and column.codes <= _FEW_CODES]
+    miscoded = [at for at in coded if not columns[at].wrong]
+    if coded and (len(items) < 2 or len(miscoded) > sum(columns[at].wrong > 0 for at in items)):
+        raise _not_a_score(sheet, wide, miscoded or coded)
+    _check_names(sheet, items)
+    left_out = [names[at] or f"column {at + 1}" for at in columns if at not in items]
+    notes = [f"not taken as items: {listed(left_out, most=30)}"] if left_out else []
+    return items, notes
+
+
+def _profile(wide: Wide) -> dict[int, _Column]:
+    counts = wide.cells.group_by("column", "value").len()
+    score, cells = pl.col("score"), pl.col("len")
+    other = ~score.is_in([0.0, 1.0])
+    profile = (
+        counts.with_columns(score=as_scores(counts["value"]))
+        .drop_nulls("score")
+        .group_by("column")
+        .agg(
+            wrong=cells.filter(score == 0).sum(),
+            right=cells.filter(score == 1).sum(),
+            others=cells.filter(other).sum(),
+            codes=other.sum(),
+            partial=cells.filter(other & score.is_between(0, 6)).sum(),
+        )
+        .sort("column")
+    )
+    return {at: _Column(*figures) for at, *figures in profile.iter_rows()}
+
+
+def _bank_spellings(bank: Bank | None) -> dict[str, str]:
+    """The item file's ids by themselves, and in lower case where that names only one: headers change case."""
+    ids = (*bank.item_id, *bank.polytomous) if bank else ()
+    folded = Counter(name.casefold() for name in ids)
+    return {name.casefold(): name for name in ids if folded[name.casefold()] == 1} | {
+        name: name for name in ids
+    }
+
+
+def _not_a_score(sheet: Sheet, wide: Wide, columns: list[int]) -> InputError:
+    cells = wide.cells.filter(pl.col("column").is_in(columns))
+    odd = cells.filter(~as_scores(cells["value"]).is_in([0.0, 1.0])).row(0, named=True)
+    return sheet.error(
+        wide.attempts[odd["row"], LINE],
+        f"{sheet.header[odd['column']]} is {quoted(odd['value'])}; expected 0 for wrong, 1 for right or an empty "
+        "cell. Recode the scores, or name the columns that are no items with --ignore",
+    )
+
+
+def _check_names(sheet: Sheet, items: dict[int, str]) -> None:
+    if len(items) < 2:
+        raise InputError(
+            f"{sheet.name} has neither the columns attempt_id, item_id and score, nor a column of 0 and 1 for each "
+            f"item; if its columns have other names, pass --column item_id=NAME. They are {listed(sheet.header)}"
+        )
+    if len(items) > limits.ITEMS:
+        raise InputError(f"{sheet.name} has {len(items):,} items; the limit is {limits.ITEMS:,}")
+    if set(items.values()) <= {"0", "1"}:
+        raise InputError(f"{sheet.name} has no header; add a first row that names the items")
+    for at, name in items.items():
+        if not name or len(name) > limits.ID_LENGTH:
+            raise InputError(
+                f"{sheet.name}: column {at + 1} holds scores; expected a name of 1 to {limits.ID_LENGTH} characters above it"
+            )
+    name, count = Counter(items.values()).most_common(1)[0]
+    if count > 1:
+        raise InputError(
+            f"{sheet.name} has {count} columns called {quoted(name)}; expected one for each item"
+        )

@@ -1,0 +1,78 @@
+"""Tells the user what the validator found in a file, by line."""
+
+import polars as pl
+
+from monitor.delivery.cells import as_scores
+from monitor.delivery.rows import Checked
+from monitor.model import limits
+from monitor.model.bank import Bank
+from monitor.model.errors import InputError
+from monitor.sheets.sheet import LINE, Sheet, listed, quoted
+
+_SHOWN = 5
+_MISSING_ADVICE = 'If it means "not answered", pass it as --missing'
+
+
+def judge(
+    sheet: Sheet, rows: pl.DataFrame, checked: Checked, bank: Bank | None, *, skip_bad_rows: bool
+) -> tuple[pl.DataFrame, list[str]]:
+    """Refuse the file, or give its rejected rows and the notes on what was left out."""
+    item = ("item " + pl.col("item_id").str.head(60) + ": ").fill_null("")
+    rejected = (
+        checked.rejected.with_columns(rows[LINE].gather(checked.rejected["row"]))
+        .sort(LINE, maintain_order=True)
+        .with_columns(
+            message=f"{sheet.unit} " + pl.col(LINE).cast(pl.String) + ", " + item + pl.col("message")
+        )
+    )
+    attempts = rejected["attempt_id"].n_unique()
+    mostly_bad = attempts > len(checked.batch)
+    if len(rejected) and (mostly_bad or not skip_bad_rows):
+        raise _refusal(sheet, rejected, can_skip=not mostly_bad)
+    if checked.wrong:
+        raise InputError(f"{sheet.name}: {checked.wrong}")
+    if not len(checked.batch.responses):
+        raise InputError(f"{sheet.name} has no response that is scored 0 or 1")
+    for name, labels in checked.batch.columns.items():
+        if len(labels.names) > limits.GROUPS:
+            raise InputError(
+                f"{sheet.name}: {name} has {len(labels.names):,} groups; the limit is {limits.GROUPS:,}"
+            )
+    _refuse_missing_codes(
+        sheet, rows, [item for item in checked.polytomous if not bank or item not in bank.polytomous]
+    )
+
+    notes = (
+        [f"polytomous items, left out: {listed(checked.polytomous, most=50)}"] if checked.polytomous else []
+    )
+    if bank is not None:
+        unlisted = sorted(set(checked.batch.item_id) - set(bank.item_id))
+        notes += [f"not in the item file: {listed(unlisted)}"] if unlisted else []
+    if len(rejected):
+        notes.append(f"{attempts:,} attempts are set aside for {len(rejected):,} bad rows")
+        notes += rejected["message"].head(_SHOWN)
+    return rejected.drop(LINE), notes
+
+
+def _refusal(sheet: Sheet, rejected: pl.DataFrame, *, can_skip: bool) -> InputError:
+    first = rejected.row(0, named=True)
+    advice = [f"{len(rejected) - 1:,} more are bad too"] if len(rejected) > 1 else []
+    advice += [_MISSING_ADVICE] if first["reason"] == "bad_score" else []
+    advice += ["To set such attempts aside, pass --skip-bad-rows"] if can_skip else []
+    return InputError(". ".join([f"{sheet.name}, {first['message']}", *advice]))
+
+
+def _refuse_missing_codes(sheet: Sheet, rows: pl.DataFrame, items: list[str]) -> None:
+    """An item marked 0, 1 and 9 gives no partial credit."""
+    if not items:
+        return
+    cells = rows.filter(pl.col("item_id").cast(pl.String).is_in(items))
+    number = pl.col("number")
+    between = (number.is_between(0, 6, closed="right") & (number != 1)).any().over("item_id")
+    codes = cells.with_columns(number=as_scores(cells["score"])).filter(~between, number > 1)
+    for row in codes.head(1).iter_rows(named=True):
+        raise sheet.error(
+            row[LINE],
+            f"item {row['item_id']} has the score {quoted(row['score'])}; expected 0 or 1. {_MISSING_ADVICE}, "
+            "and if the item is polytomous, name it with --ignore",
+        )
