@@ -64,7 +64,7 @@ def open_counts(connection: Connection, bank: str) -> dict[str, int]:
     """How many alerts each open incident still has."""
     query = select(incidents.c.key, func.count()).select_from(_MEMBERS).group_by(incidents.c.key)
     query = query.where(incidents.c.bank == bank, incidents.c.resolved_at.is_(None))
-    return dict(connection.execute(query.where(incident_alerts.c.state.in_(OPEN))).tuples().all())
+    return {key: count for key, count in connection.execute(query.where(incident_alerts.c.state.in_(OPEN)))}
 
 
 def open_incident(connection: Connection, incident: Mapping[str, Any]) -> None:
