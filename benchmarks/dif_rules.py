@@ -1,4 +1,4 @@
-"""The simulation that Sykes and Fitzpatrick (1990) ask for: which rule tells items with DIF from those without?
+"""The simulation that Sykes and Fitzpatrick (1990) ask for: which rule finds the items with true DIF?
 
 Every rule is counted on one side, as in the paper: items that are harder for the focal group.
 """

@@ -64,9 +64,7 @@ def main():
     print("| | seconds | |\n|---|--:|---|")
     print(f"| The whole check | {whole:.1f} | {peak:.2f} GiB at the process's peak |")
     print(f"| Its Mantel-Haenszel part | {fast:.3f} | {slow / fast:.1f} times as fast as statsmodels |")
-    print(
-        f"| statsmodels' `StratifiedTable`, item by item | {slow:.3f} | the same alpha, error and chi-square |"
-    )
+    print(f"| statsmodels' `StratifiedTable`, item by item | {slow:.3f} | the same figures |")
 
 
 if __name__ == "__main__":

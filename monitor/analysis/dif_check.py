@@ -57,8 +57,6 @@ def check(
             notes += [f"{c.column} {c.focal}: {note}." for c, note in compared if note]
             comparisons += with_cutscores([comparison for comparison, _ in compared], method)
         comparisons += too_small(groups, method)
-    if method.rule == "concordance":
-        notes += _fallbacks(comparisons)
     judge(comparisons, method, level=level or method.false_discoveries, held=held)
     studied_versions = {item_id: batch.item_version[n] for item_id, n in studied.items()}
     return Check(len(batch), method.rule, studied_versions, tuple(comparisons), tuple(notes), tuple(errors))
@@ -117,10 +115,3 @@ def _left_out(groups: Groups, method: DifMethod) -> Iterator[str]:
         yield f"{groups.column}: not testable: the reference has fewer than {method.min_group} attempts."
     elif small := int((groups.sizes < method.min_group).sum()):
         yield f"{groups.column}: groups not testable, with fewer than {method.min_group} attempts: {small}."
-
-
-def _fallbacks(comparisons: Sequence[Comparison]) -> Iterator[str]:
-    for c in comparisons:
-        for group, cutscores in ((c.focal, c.against_focal), (c.reference, c.against_reference)):
-            if cutscores is None and c.reason is None:
-                yield f"{c.column} {c.focal}: the ETS rule stands in for cutscores on items harder for {group}."

@@ -129,11 +129,10 @@ def test_the_common_cutscore_is_the_lowest_and_loses_no_flag(spread):
     assert {(r.focal, r.item_id) for r in own.flagged} < {(r.focal, r.item_id) for r in common.flagged}
 
 
-def test_without_cutscores_the_concordance_rule_says_so_and_is_the_ets_rule():
+def test_without_cutscores_the_concordance_rule_is_the_ets_rule():
     done = run(batch_of(scores_of(TWO, shifts={("F", 3): 1.2}), group=TWO), rule="concordance")
     assert done.comparisons[0].against_focal is None
     assert [r.item_id for r in done.flagged] == ["i3"]
-    assert any("ETS rule" in note for note in done.notes)
 
 
 def test_the_subsample_is_seeded_and_leaves_mantel_haenszel_alone(spread):
