@@ -66,3 +66,12 @@ class Responses:
         at = self.positions(attempts)
         starts = np.concatenate([[0], np.cumsum(self.lengths[attempts])])
         return Responses(starts, self.item[at], self.score[at], self.n_items)
+
+    def compact(self) -> tuple["Responses", Ints]:
+        """Without the items that nobody answered, and the old numbers of those that stay."""
+        given = np.flatnonzero(self.counts)
+        if len(given) == self.n_items:
+            return self, given
+        return Responses(
+            self.starts, (np.cumsum(self.counts > 0) - 1)[self.item], self.score, len(given)
+        ), given

@@ -1,0 +1,190 @@
+"""Calibrates items from responses."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from monitor.analysis.coding import encode, encode_responses
+from monitor.model.arrays import Bools, Floats, Ints
+from monitor.model.bank import Bank
+from monitor.model.batch import Batch
+from monitor.model.errors import InputError
+from monitor.model.kinds import Model
+from monitor.model.responses import Responses
+from monitor.stats import curves, errors, mml
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Estimates in the D = 1 metric, one for each item in order of first appearance.
+
+    A parameter that was held fixed has a standard error of 0; an anchor keeps those of its file.
+    """
+
+    model: Model
+    item_id: tuple[str, ...]
+    a: Floats
+    b: Floats
+    c: Floats
+    se_a: Floats
+    se_b: Floats
+    cov_ab: Floats
+    responses: Ints
+    groups: tuple[str, ...]  # the first sets the scale, unless anchors do
+    ability_mean: Floats  # per group
+    ability_sd: Floats
+    log_likelihood: float
+    converged: bool
+    iterations: int
+
+    @property
+    def bank(self) -> Bank:
+        return Bank(self.model, self.item_id, self.a, self.b, self.c, self.se_a, self.se_b, self.cov_ab)
+
+
+def calibrate(
+    attempt_id: ArrayLike | Sequence[Any],
+    item_id: ArrayLike | Sequence[Any],
+    score: ArrayLike | Sequence[Any],
+    model: Model = "2pl",
+    *,
+    guessing: float = 0.2,
+    group: ArrayLike | Sequence[Any] | None = None,
+    anchors: Bank | None = None,
+    tolerance: float = 1e-4,
+    points: int | None = None,
+) -> Calibration:
+    """Estimate item parameters by marginal maximum likelihood.
+
+    Give one entry per response, in any order. A score is 0 or 1, or None or NaN for "not answered".
+    Ability is standard normal for 2PL and 3PL; for 1PL, `a` is 1 and the ability variance is estimated.
+
+    `guessing` is the fixed lower asymptote of a 3PL. `group` gives each response's group, and each
+    group gets its own ability distribution. `anchors` are items whose parameters stay fixed and set
+    the scale. `points` is the number of quadrature nodes, by default as many as the test's length needs.
+    """
+    responses, names, first_rows = encode_responses(attempt_id, item_id, score)
+    if group is None:
+        return _calibrate(responses, names, model, guessing, None, ("all",), anchors, tolerance, points)
+    codes, groups = encode(group, name="group")
+    if len(codes) != len(np.asarray(score)):
+        raise InputError("group must have one entry for each response")
+    return _calibrate(
+        responses, names, model, guessing, codes[first_rows], groups, anchors, tolerance, points
+    )
+
+
+def calibrate_batch(
+    batch: Batch,
+    *,
+    model: Model,
+    guessing: float = 0.2,
+    group: str | None = None,
+    anchors: Bank | None = None,
+) -> Calibration:
+    """`calibrate` for a batch. `group` names one of its columns; attempts without a label form a group."""
+    versions = Counter(item for item, n in zip(batch.item_id, batch.responses.counts, strict=True) if n)
+    if mixed := [item for item, n in versions.items() if n > 1]:
+        raise InputError(f"item {mixed[0]} occurs in several versions; calibrate one version at a time")
+    codes, groups = None, ("all",)
+    if group is not None:
+        labels = batch.columns[group]
+        codes, groups = labels.codes % (len(labels.names) + 1), (*labels.names, "")
+    return _calibrate(batch.responses, batch.item_id, model, guessing, codes, groups, anchors, 1e-4, None)
+
+
+def _calibrate(
+    responses: Responses,
+    names: Sequence[str],
+    model: Model,
+    guessing: float,
+    group: Ints | None,
+    groups: Sequence[str],
+    anchors: Bank | None,
+    tolerance: float,
+    points: int | None,
+) -> Calibration:
+    if model not in get_args(Model):
+        raise InputError(f"model is {model!r}; expected '1pl', '2pl' or '3pl'")
+    if not 0 <= guessing < 1:
+        raise InputError(f"guessing is {guessing}; expected a number from 0 to below 1")
+    if not len(responses):
+        raise InputError("there are no scored responses to calibrate")
+    responses, given = responses.compact()
+    item_id = tuple(names[i] for i in given.tolist())
+    answered = np.flatnonzero(responses.lengths)
+    if len(answered) < responses.n_attempts:
+        responses = responses.take(answered)
+    if group is not None:
+        used, group = np.unique(group[answered], return_inverse=True)
+        groups = [groups[g] for g in used]
+
+    c = np.full(len(item_id), guessing if model == "3pl" else 0.0)
+    start, fixed, rows = mml.starting_values(responses, c), np.zeros(len(item_id), bool), []
+    if anchors is not None:
+        row_of = {item: row for row, item in enumerate(anchors.item_id)}
+        fixed = np.array([item in row_of for item in item_id])
+        rows = [row_of[item] for item in item_id if item in row_of]
+        if not rows:
+            raise InputError("none of the anchor items occurs in the responses; check that the ids match")
+        if model == "1pl":
+            start[:, 0] = np.median(anchors.a[rows])
+        start[fixed], c[fixed] = curves.to_intercepts(anchors.a[rows], anchors.b[rows]), anchors.c[rows]
+    _require_linked(responses, fixed, item_id)
+
+    fit = mml.fit(
+        responses,
+        slopes=model != "1pl",
+        guessing=c,
+        start=start,
+        fixed=fixed,
+        group=group,
+        tolerance=tolerance,
+        points=points,
+    )
+    items = fit.parameters.items
+    covariance = curves.difficulty_covariance(items, errors.covariance(fit).blocks())
+    se_a, se_b, cov_ab = np.sqrt(covariance[:, 0, 0]), np.sqrt(covariance[:, 1, 1]), covariance[:, 0, 1]
+    if anchors is not None:
+        se_a[fixed], se_b[fixed], cov_ab[fixed] = anchors.se_a[rows], anchors.se_b[rows], anchors.cov_ab[rows]
+    return Calibration(
+        model=model,
+        item_id=item_id,
+        a=items[:, 0],
+        b=curves.difficulty(items),
+        c=c,
+        se_a=se_a,
+        se_b=se_b,
+        cov_ab=cov_ab,
+        responses=responses.counts,
+        groups=tuple(groups),
+        ability_mean=fit.parameters.mean,
+        ability_sd=fit.parameters.sd,
+        log_likelihood=fit.posterior.log_likelihood,
+        converged=fit.converged,
+        iterations=fit.iterations,
+    )
+
+
+def _require_linked(responses: Responses, anchors: Bools, item_id: Sequence[str]) -> None:
+    """Refuse a design whose parts share neither attempts nor anchors."""
+    n = responses.n_items
+    # Attempts are the nodes after the items, and one more node joins the anchors.
+    pointers = np.concatenate([np.zeros(n, int), responses.starts, [len(responses) + anchors.sum()]])
+    edges = np.concatenate([responses.item, np.flatnonzero(anchors)])
+    size = len(pointers) - 1
+    _, part = connected_components(
+        csr_array((np.ones(len(edges)), edges, pointers), shape=(size, size)), connection="weak"
+    )
+    apart = np.flatnonzero(part[:n] != part[0])
+    if len(apart):
+        raise InputError(
+            f"the design is unlinked: no chain of shared attempts or items joins item {item_id[0]} to item"
+            f" {item_id[apart[0]]}, so they have no common scale; add common items or anchors, or calibrate each part alone"
+        )

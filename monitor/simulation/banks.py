@@ -1,0 +1,75 @@
+"""Item banks, and their calibration from booklets."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from monitor.analysis.calibration import calibrate
+from monitor.model.arrays import Floats, Ints
+from monitor.model.bank import Bank
+from monitor.model.kinds import Model
+from monitor.stats import curves
+
+_BLOCK = 25  # a booklet is two blocks of about this many items
+
+
+def true_bank(model: Model, a: Floats, b: Floats, *, guessing: float = 0.0) -> Bank:
+    """A bank whose parameters are known exactly."""
+    ids = tuple(f"i{number:0{len(str(len(b)))}}" for number in range(1, len(b) + 1))
+    zeros = np.zeros(len(b))
+    return Bank(model, ids, a, b, zeros + guessing, zeros, zeros, zeros)
+
+
+def rasch_bank(rng: Generator, n_items: int = 150) -> Bank:
+    """The 1PL bank of Veerkamp & Glas (2000): standard normal difficulties."""
+    return true_bank("1pl", np.ones(n_items), rng.standard_normal(n_items))
+
+
+def two_pl_bank(rng: Generator, n_items: int = 300) -> Bank:
+    """Standard normal difficulties and log slopes with SD 0.25."""
+    return true_bank("2pl", rng.lognormal(0, 0.25, n_items), rng.standard_normal(n_items))
+
+
+def three_pl_bank(rng: Generator, n_items: int = 100) -> Bank:
+    """Their 3PL bank: difficulties evenly from -1 to 1, log slopes with SD 0.1, and guessing 0.2."""
+    return true_bank("3pl", rng.lognormal(0, 0.1, n_items), np.linspace(-1, 1, n_items), guessing=0.2)
+
+
+def answer(bank: Bank, item: Ints, ability: Floats, rng: Generator) -> Ints:
+    """Draw the scores of candidates of these abilities on these items."""
+    psi, _ = curves.logistic(bank.a[item] * (ability - bank.b[item]))
+    return (rng.random(psi.shape) < bank.c[item] + (1 - bank.c[item]) * psi).astype(np.int8)
+
+
+def booklets(bank: Bank, rng: Generator, *, per_booklet: int, spread: float = 0.0) -> tuple[Ints, Ints, Ints]:
+    """The paper's pretest: a ring of booklets, each sharing half of its items with the next.
+
+    The groups' mean abilities run evenly from -`spread` to `spread`. Gives the attempt, item and
+    score of each response; attempt n took booklet n // `per_booklet`.
+    """
+    blocks = np.array_split(np.arange(len(bank)), max(round(len(bank) / _BLOCK), 2))
+    parts = []
+    for number, mean in enumerate(np.linspace(-spread, spread, len(blocks))):
+        attempt, item = np.meshgrid(
+            number * per_booklet + np.arange(per_booklet),
+            np.concatenate([blocks[number], blocks[(number + 1) % len(blocks)]]),
+            indexing="ij",
+        )
+        score = answer(bank, item, rng.normal(mean, 1, (per_booklet, 1)), rng)
+        parts.append(np.stack([attempt.ravel(), item.ravel(), score.ravel()]))
+    attempt, item, score = np.hstack(parts)
+    return attempt, item, score
+
+
+def calibrated(bank: Bank, rng: Generator, *, responses_per_item: int, spread: float = 0.0) -> Bank:
+    """The bank as a programme knows it: MML estimates from booklets.
+
+    Groups that differ in ability (`spread`) each get their own distribution.
+    """
+    per_booklet = responses_per_item // 2
+    attempt, item, score = booklets(bank, rng, per_booklet=per_booklet, spread=spread)
+    group = attempt // per_booklet if spread else None
+    fit = calibrate(attempt, item, score, bank.model, guessing=float(bank.c[0]), group=group)
+    # The first group's mean was the origin; the mean of all is the origin of the truth.
+    return replace(fit.bank, item_id=bank.item_id, b=fit.b - fit.ability_mean.mean())

@@ -1,0 +1,122 @@
+"""Ability posteriors on a grid: the E-step of MML, and what follows from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from monitor.model.arrays import Floats, Ints
+from monitor.model.responses import Responses
+from monitor.stats.curves import logistic
+
+_REACH = 5.0  # the grid spans this many SDs on each side of the mean
+_CHUNK = 4096  # responses at a time, so that the work stays in the cache
+_LEAST_LOG_WEIGHT = -60.0  # further down lie subnormal numbers, on which arithmetic is slow
+
+
+def grid(mean: float, sd: float, points: int) -> Floats:
+    """Equally spaced nodes that cover a normal distribution."""
+    return mean + sd * _REACH * (np.arange(points) * (2 / (points - 1)) - 1)
+
+
+def points_needed(responses: Responses, slopes: Floats, sd: float) -> int:
+    """The number of nodes that resolves the narrowest posteriors.
+
+    With nodes 1.25 posterior SDs apart, the rectangle rule is off by less than 1e-5 of the integral.
+    """
+    mean_square = (responses.counts @ slopes**2) / max(len(responses), 1)
+    precision = 1 + sd**2 * 0.22 * mean_square * responses.lengths.max(initial=0)
+    return int(np.clip(2 * _REACH * np.sqrt(precision) / 1.25 + 1, 21, 161))
+
+
+class Design:
+    """Responses as a sparse matrix of attempts by outcomes. Outcome 2 i + x is score x on item i."""
+
+    def __init__(self, responses: Responses) -> None:
+        self.responses = responses
+        self.outcome = (2 * responses.item + responses.score).astype(np.int32)
+        self.matrix = csr_array(
+            (np.ones(len(responses), np.float32), self.outcome, responses.starts.astype(np.int32)),
+            shape=(responses.n_attempts, 2 * responses.n_items),
+        )
+        self.transposed = self.matrix.T
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Each attempt's ability, given its responses."""
+
+    design: Design
+    nodes: Floats
+    psi: Floats  # items x nodes: the logistic part of the curve
+    chances: Floats  # items x (wrong, right) x nodes
+    weights: Floats  # attempts x nodes, in single precision; a row sums to 1
+    log_likelihood: float
+
+    def counts(self) -> Floats:
+        """Expected numbers of responses: items x (wrong, right) x nodes."""
+        return (self.design.transposed @ self.weights).reshape(self.chances.shape).astype(float)
+
+    def eap(self) -> Floats:
+        """The posterior mean of each attempt's ability."""
+        return self.weights @ self.nodes
+
+    def expect(self, table: Floats, basis: Floats) -> Floats:
+        """For each response, the posterior mean of its outcome's row of `table` times each row of `basis`."""
+        table = table.reshape(-1, len(self.nodes)).astype(np.float32)
+        basis = basis.astype(np.float32)
+        attempt, outcome = self.design.responses.attempt, self.design.outcome
+        means = np.empty((len(basis), len(outcome)), np.float32)
+        for start in range(0, len(outcome), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            terms = self.weights.take(attempt[part], axis=0)
+            terms *= table.take(outcome[part], axis=0)
+            means[:, part] = basis @ terms.T
+        return means
+
+    def without_own_response(self) -> tuple[Floats, Floats]:
+        """For each response, the mean and variance of ability given the attempt's other responses."""
+        centre = np.float32(self.nodes.mean())
+        total, first, second = self.expect(1 / self.chances, (self.nodes - centre) ** np.arange(3)[:, None])
+        mean = first / total
+        return mean + centre, np.maximum(second / total - mean**2, 0)
+
+
+def posterior(
+    design: Design,
+    items: Floats,
+    guessing: Floats,
+    nodes: Floats,
+    *,
+    mean: Floats,
+    sd: Floats,
+    group: Ints | None = None,
+) -> Posterior:
+    """Score all attempts with one sparse product. Group g has the prior N(mean[g], sd[g]²)."""
+    psi, rest = logistic(items[:, :1] * nodes + items[:, 1:])
+    c = guessing[:, None]
+    chances = np.stack([(1 - c) * rest, c + (1 - c) * psi], axis=1)
+    log_prior = -0.5 * ((nodes - mean[:, None]) / sd[:, None]) ** 2
+    log_prior -= log_prior.max(axis=1, keepdims=True)
+    log_prior -= np.log(np.exp(log_prior).sum(axis=1, keepdims=True))
+
+    weights = design.matrix @ np.log(chances).reshape(-1, len(nodes)).astype(np.float32)
+    weights += log_prior.astype(np.float32)[0 if group is None else group]
+    peak = weights[np.arange(len(weights)), weights.argmax(axis=1)]  # faster than max along short rows
+    weights -= peak[:, None]
+    np.exp(np.maximum(weights, _LEAST_LOG_WEIGHT, out=weights), out=weights)
+    total = weights @ np.ones(len(nodes), np.float32)
+    weights /= total[:, None]
+    return Posterior(
+        design, nodes, psi, chances, weights, float(peak.sum(dtype=float) + np.log(total).sum(dtype=float))
+    )
+
+
+def eap(
+    responses: Responses, items: Floats, guessing: Floats, *, mean: float = 0.0, sd: float = 1.0
+) -> Floats:
+    """Each attempt's expected ability under one normal prior."""
+    nodes = grid(mean, sd, points_needed(responses, items[:, 0], sd))
+    return posterior(
+        Design(responses), items, guessing, nodes, mean=np.array([mean]), sd=np.array([sd])
+    ).eap()

@@ -1,0 +1,122 @@
+"""The covariance of MML estimates, from the cross-products of attempts' scores (Veerkamp & Glas, 2000, eq. 11)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from monitor.model.arrays import Floats
+from monitor.stats import mml, pairs
+
+# The inverse of a cross-product matrix is too large by the factor N / (N - p), and singular from p = N on.
+_ATTEMPTS_PER_PARAMETER = 20
+_MOST_PARAMETERS = 500
+_MOST_GROUP_DIRECTIONS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """The covariance of all items' (a, d): blocks `own` on the diagonal, plus `shared` `weights` `shared`'."""
+
+    own: Floats  # items x 2 x 2
+    shared: Floats  # items x 2 x directions
+    weights: Floats  # directions x directions
+
+    @classmethod
+    def independent(cls, blocks: Floats) -> "Covariance":
+        return cls(blocks, np.zeros((len(blocks), 2, 0)), np.zeros((0, 0)))
+
+    def take(self, items: np.ndarray) -> "Covariance":
+        """The covariance of the items that an index or a mask selects."""
+        return Covariance(self.own[items], self.shared[items], self.weights)
+
+    def blocks(self) -> Floats:
+        """Each item's 2 x 2 covariance."""
+        return self.own + np.einsum("iak,ibk->iab", np.tensordot(self.shared, self.weights, 1), self.shared)
+
+    def times(self, vectors: Floats) -> Floats:
+        """The whole matrix times vectors given as items x 2 x any."""
+        return self.own @ vectors + self.shared @ (
+            self.weights @ np.einsum("iak,iav->kv", self.shared, vectors)
+        )
+
+
+def covariance(fit: mml.Fit) -> Covariance:
+    """Invert eq. 11 where attempts are plenty; elsewhere, its per-item blocks, corrected for the scale.
+
+    Both are one formula. With H the information, D its blocks and Z a set of directions,
+    V = D⁻¹ + Z [(Z'HZ)⁻¹ - (Z'DZ)⁻¹] Z', which is H⁻¹ when Z spans all parameters. Otherwise Z holds
+    the few directions in which many items move together.
+    """
+    problem, posterior = fit.problem, fit.posterior
+    responses = problem.design.responses
+    by_slope, by_intercept = posterior.expect(
+        mml.item_scores(posterior), posterior.nodes ** np.array([[1], [0]])
+    ).astype(float)
+    sums = (
+        np.bincount(responses.item, product, responses.n_items)
+        for product in (by_slope**2, by_slope * by_intercept, by_intercept**2)
+    )
+    blocks = problem.hold_fixed(pairs.symmetric(*sums) + problem.prior.precision)
+
+    n_free = int(problem.free.sum())
+    if n_free <= min(responses.n_attempts / _ATTEMPTS_PER_PARAMETER, _MOST_PARAMETERS):
+        directions = np.eye(problem.free.size)[:, problem.free.ravel()].reshape(responses.n_items, 2, n_free)
+    else:
+        directions = _joint_directions(fit) * problem.free[:, :, None]
+    directions = _orthonormal(directions, blocks)
+
+    shape = (responses.n_attempts, responses.n_items)
+    along = sum(
+        csr_array((score, responses.item, responses.starts), shape=shape) @ directions[:, k]
+        for k, score in enumerate((by_slope, by_intercept))
+        if k or problem.free[:, 0].any()
+    )
+    scores = np.hstack([along, _group_scores(fit)])
+    information = scores.T @ scores
+    n = directions.shape[2]
+    information[:n, :n] += np.tensordot(directions, problem.prior.precision @ directions, ([0, 1], [0, 1]))
+    information[n:, n:] += np.eye(len(information) - n)  # as from one more attempt: a lone one has no spread
+    weights = np.linalg.inv(information)[:n, :n] - np.eye(n)
+    return Covariance(
+        pairs.inverse(blocks) * problem.free[:, :, None] * problem.free[:, None], directions, weights
+    )
+
+
+def _joint_directions(fit: mml.Fit) -> Floats:
+    """Polynomial bends of the ability scale, and shifts of the items that each group took."""
+    problem, slope = fit.problem, fit.parameters.items[:, :1]
+    given = fit.counts.sum(axis=1)
+    at = (given @ fit.posterior.nodes / np.maximum(given.sum(axis=1), 1e-9))[:, None]
+    b = np.clip(-fit.parameters.items[:, 1:] / slope, at - 3, at + 3)
+    power = np.arange(4)
+    bend, tilt = b**power, power * b ** np.maximum(power - 1, 0)
+    directions = np.stack([slope * tilt, slope * (bend - b * tilt * problem.free[:, :1])], axis=1)
+    groups = len(problem.group_sizes)
+    if problem.group is None or groups > _MOST_GROUP_DIRECTIONS:
+        return directions
+    responses = problem.design.responses
+    taken = np.bincount(responses.item * groups + problem.group[responses.attempt], minlength=len(b) * groups)
+    shares = taken.reshape(-1, groups) / np.maximum(responses.counts, 1)[:, None]
+    return np.concatenate([directions, np.stack([np.zeros_like(shares), slope * shares], axis=1)], axis=2)
+
+
+def _orthonormal(directions: Floats, blocks: Floats) -> Floats:
+    """The same span, with Z'DZ = I."""
+    values, vectors = np.linalg.eigh(np.tensordot(directions, blocks @ directions, ([0, 1], [0, 1])))
+    keep = values > 1e-10 * values.max(initial=0)
+    return np.tensordot(directions, vectors[:, keep] / np.sqrt(values[keep]), 1)
+
+
+def _group_scores(fit: mml.Fit) -> Floats:
+    """Each attempt's score for the free means and SDs."""
+    problem, posterior = fit.problem, fit.posterior
+    attempts, groups = len(posterior.weights), len(problem.group_sizes)
+    group = np.zeros(attempts, int) if problem.group is None else problem.group
+    mean, sd = fit.parameters.mean[group], fit.parameters.sd[group]
+    first, second = (posterior.weights @ posterior.nodes[:, None] ** np.array([1, 2])).T
+    scores = np.zeros((attempts, groups, 2))
+    scores[np.arange(attempts), group, 0] = (first - mean) / sd
+    scores[np.arange(attempts), group, 1] = (second - 2 * mean * first + mean**2) / sd**2 - 1
+    identified = 0 if problem.anchored else 1 + int(problem.free[:, 0].any())
+    return scores.reshape(attempts, -1)[:, identified:]
