@@ -62,9 +62,10 @@ def open_members(connection: Connection, incident: str) -> Sequence[RowMapping]:
 
 def open_counts(connection: Connection, bank: str) -> dict[str, int]:
     """How many alerts each open incident still has."""
-    query = select(incidents.c.key, func.count()).select_from(_MEMBERS).group_by(incidents.c.key)
+    query = select(incidents.c.key, func.count().label("alerts")).select_from(_MEMBERS).group_by("key")
     query = query.where(incidents.c.bank == bank, incidents.c.resolved_at.is_(None))
-    return {key: count for key, count in connection.execute(query.where(incident_alerts.c.state.in_(OPEN)))}
+    rows = connection.execute(query.where(incident_alerts.c.state.in_(OPEN)))
+    return {row.key: row.alerts for row in rows}
 
 
 def open_incident(connection: Connection, incident: Mapping[str, Any]) -> None:

@@ -51,7 +51,7 @@ PROGRESS = _table(
         "halted": "1 if the bank consumes nothing, because its source is wrong throughout.",
         "rejected_rows": "Rows of the source that are set aside.",
         "rejected_attempts": "Attempts that are set aside.",
-        "late_attempts_total": "Attempts that arrived beyond the horizon, and were not counted.",
+        "late_attempts": "Attempts that arrived beyond the horizon, and were not counted.",
         "changed_attempts_total": "Attempts whose scores changed after they were counted.",
         "future_attempts": "Attempts whose finish time lies in the future.",
         "batch_converged": "1 if the fit of the latest batch converged.",

@@ -26,7 +26,7 @@ _BANK_COLUMNS = {
     "future_attempts": "future_attempts",
     "rejected_rows": "rejected_rows",
     "rejected_attempts": "rejected_attempts",
-    "late_attempts_total": "too_late_attempts",
+    "late_attempts": "too_late_attempts",
     "changed_attempts_total": "changed_attempts",
     "batch_converged": "converged",
     "batch_iterations": "iterations",

@@ -1,0 +1,78 @@
+# What cat-monitor has found, as one alert for each incident. Load this file only if Prometheus is your path
+# to the pager: with a pagerduty or alertmanager receiver in config.yaml, leave it out.
+#
+# last_over_time keeps an incident firing while the daemon is down, so a restart does not page again. An
+# incident never reopens, so min lets any replica that has seen it resolve end it.
+groups:
+  - name: catmon-findings
+    rules:
+      - record: catmon:incident_alerts:min
+        expr: min by (bank, kind, severity, incident) (last_over_time(catmon_incident_alerts[1d]))
+
+      - alert: CatmonItemDisclosed
+        expr: catmon:incident_alerts:min{kind="disclosed"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.bank }}: items probably leaked"
+          description: &items |-
+            Open alerts in this incident: {{ $value }}.
+            {{- $url := "" }}{{ range query "catmon_info" }}{{ $url = .Labels.url }}{{ end }}
+            {{- $alerted := printf "topk(10, max by (item_id) (catmon_item_alert{incident=%q}))" $labels.incident }}
+            {{- range query $alerted | sortByLabel "item_id" }}
+            {{- $item := printf "{bank=%q,item_id=%q}" $labels.bank .Labels.item_id }}
+            {{ .Labels.item_id }}:
+            {{- if eq $labels.kind "disclosed" }}
+            {{- with query (print "catmon_item_disclosure_probability" $item) }} probability {{ first . | value | printf "%.3f" }},{{ end }}
+            {{- with query (print "catmon_item_known_share" $item) }} known share {{ first . | value | humanizePercentage }},{{ end }}
+            {{- with query (print "catmon_item_onset_batch" $item) }} onset in batch {{ first . | value }},{{ end }}
+            {{- end }} {{ $url }}/item?bank={{ urlquery $labels.bank }}&id={{ urlquery .Labels.item_id }}
+            {{- end }}
+          page_url: &page >-
+            {{ with query "last_over_time(catmon_info[1d])" }}{{ first . | label "url" }}{{ end }}/bank?bank={{ urlquery $labels.bank }}
+          runbook_url: &runbook >-
+            {{ with query "last_over_time(catmon_info[1d])" }}{{ first . | label "url" }}{{ end }}/runbook#{{ $labels.kind }}
+
+      - alert: CatmonItemEasier
+        expr: catmon:incident_alerts:min{kind="drift_easier"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.bank }}: items became easier"
+          description: *items
+          page_url: *page
+          runbook_url: *runbook
+
+      - alert: CatmonItemHarder
+        expr: catmon:incident_alerts:min{kind="drift_harder"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.bank }}: items became harder"
+          description: *items
+          page_url: *page
+          runbook_url: *runbook
+
+      - alert: CatmonItemDif
+        expr: catmon:incident_alerts:min{kind="dif"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.bank }}: items worked differently for a group"
+          description: *items
+          page_url: *page
+          runbook_url: *runbook
+
+      - alert: CatmonItemOverexposed
+        expr: catmon:incident_alerts:min{kind="overexposed"} > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.bank }}: items went to too many candidates"
+          description: *items
+          page_url: *page
+          runbook_url: *runbook
+
+      - alert: CatmonPopulationShift
+        expr: catmon:incident_alerts:min{kind="population_shift"} > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.bank }}: the candidates as a whole have changed"
+          description: *items
+          page_url: *page
+          runbook_url: *runbook
