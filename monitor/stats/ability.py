@@ -74,12 +74,12 @@ class Posterior:
             means[:, part] = basis @ terms.T
         return means
 
-    def without_own_response(self) -> tuple[Floats, Floats]:
-        """For each response, the mean and variance of ability given the attempt's other responses."""
+    def without_own_response(self) -> tuple[Floats, Floats, Floats]:
+        """For each response, given the attempt's others: its chance, and the mean and variance of ability."""
         centre = np.float32(self.nodes.mean())
         total, first, second = self.expect(1 / self.chances, (self.nodes - centre) ** np.arange(3)[:, None])
         mean = first / total
-        return mean + centre, np.maximum(second / total - mean**2, 0)
+        return 1 / total, mean + centre, np.maximum(second / total - mean**2, 0)
 
 
 def posterior(

@@ -1,0 +1,151 @@
+"""Changes that come from outside the stream: a new item file, and people's decisions."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.analysis.admission import forget_evidence
+from monitor.analysis.state import Items, Listing, State, Watch
+from monitor.model.arrays import Bools, Floats
+from monitor.model.bank import Bank
+from monitor.model.errors import InputError
+from monitor.stats import curves, errors, linking
+
+_LEAST_COMMON = 3  # items, to link two files
+_FEW_RESPONSES = 50  # with fewer, a new file knows more about an item than the stream does
+_OTHER_SLOPES = 0.25  # a change in the typical log slope that no link explains, as from another D
+
+
+def retire(state: State, item_ids: Iterable[str]) -> State:
+    """Take items out of the link and end their findings."""
+    return replace(state, items=replace(state.items, retired=state.items.retired | _marked(state, item_ids)))
+
+
+def rebaseline(state: State, item_ids: Iterable[str]) -> State:
+    """Drop the evidence, and take each item's baseline from its next responses. A retired item returns to use."""
+    marked, items = _marked(state, item_ids), state.items
+    items = replace(items, retired=items.retired & ~marked, overexposed=items.overexposed & ~marked)
+    return forget_evidence(replace(state, items=items), np.flatnonzero(marked))
+
+
+def relink(state: State, bank: Bank) -> State:
+    """Carry the state over to the scale of a new item file, with its evidence and its alerts.
+
+    Baselines that rest on live responses are kept: a recalibration on responses that a leak has
+    touched would otherwise make the leak the norm.
+    """
+    first = {item: row for row, item in reversed(list(enumerate(state.item_id)))}  # the file's version
+    new = [item for item in bank.item_id if item not in first]
+    first |= {item: len(state.item_id) + k for k, item in enumerate(new)}
+    rows = np.array([first[item] for item in bank.item_id])
+    listing = Listing.absent(len(state.item_id) + len(new)).put(rows, Listing.of(bank))
+    added = np.arange(len(listing.guessing)) >= len(state.item_id)
+    old, kept = state.items.listing, listing.take(~added)
+    if not new and state.model == bank.model and _same(old, kept):
+        return state
+
+    common, comparable = old.listed & kept.listed, state.model == bank.model
+    if common.sum() >= _LEAST_COMMON and (old.items[common] != kept.items[common]).any(axis=1).mean() > 0.5:
+        stretch, shift, comparable = _link(old.take(common), kept.take(common), state, bank)
+        state = _rescaled(state, stretch, shift)
+    watch = state.items.watch
+    quiet = ~watch.chart.alerted.any(axis=1) & ~watch.leak.disclosed
+    untouched = watch.from_file | ~old.listed  # not given a new baseline by a person or a later version
+    adopt = kept.listed & untouched & quiet & (watch.responses < _FEW_RESPONSES) & ~_unchanged(old, kept)
+    watch = watch.put(adopt, Watch.listed(kept.take(adopt)))
+    if not comparable:
+        watch = _restarted(watch, kept, bank)
+    more = Items.start(
+        listing.take(added), Watch.listed(listing.take(added)), groups=len(state.population.groups)
+    )
+    return replace(
+        state,
+        model=bank.model,
+        item_id=state.item_id + tuple(new),
+        item_version=state.item_version + ("",) * len(new),
+        items=replace(state.items, listing=kept, watch=watch).extend(more),
+    )
+
+
+def _marked(state: State, item_ids: Iterable[str]) -> Bools:
+    wanted = set(item_ids)
+    if unknown := wanted - state.newest.keys():
+        raise InputError(f"the bank has no item {min(unknown)}; `catmon items` lists them")
+    return np.array([item in wanted for item in state.item_id])
+
+
+def _unchanged(old: Listing, new: Listing) -> Bools:
+    values = [np.hstack([x.items, x.covariance.reshape(-1, 4), x.guessing[:, None]]) for x in (old, new)]
+    return np.isclose(*values, rtol=0, atol=0, equal_nan=True).all(axis=1)  # type: ignore[misc]
+
+
+def _same(old: Listing, new: Listing) -> bool:
+    return bool(_unchanged(old, new).all())
+
+
+def _link(old: Listing, new: Listing, state: State, bank: Bank) -> tuple[float, float, bool]:
+    """The stretch and shift from the old scale to the new, and whether they explain the change."""
+    slopes = state.model == bank.model != "1pl"
+    stretch = float(np.median(old.items[:, 0]) / np.median(new.items[:, 0]))
+    before = Listing(
+        linking.rescale(old.items, stretch=stretch, shift=0),
+        linking.rescale_covariance(old.covariance, stretch=stretch, shift=0),
+        old.guessing,
+    )
+    linked = linking.robust(
+        before.items,
+        errors.Covariance.independent(before.covariance),
+        new.items,
+        new.covariance,
+        slopes=slopes,
+    )
+    stretch *= linked.stretch
+    # If the slopes imply one stretch and the difficulties another, the files differ by more than their scales.
+    b, new_b = curves.difficulty(linked.items), curves.difficulty(new.items)
+    spreads = [np.subtract(*np.percentile(x, [85, 15])) + 1e-9 for x in (b, new_b)]
+    mismatch = abs(np.log(spreads[0] / spreads[1])) + abs(np.log(linked.stretch))
+    return stretch, linked.shift, state.model == bank.model and bool(mismatch < _OTHER_SLOPES)
+
+
+def _rescaled(state: State, stretch: float, shift: float) -> State:
+    def points(items: Floats) -> Floats:
+        return linking.rescale(items, stretch=stretch, shift=shift)
+
+    def spreads(covariance: Floats) -> Floats:
+        return linking.rescale_covariance(covariance, stretch=stretch, shift=shift)
+
+    dual = np.array([[stretch, shift], [0, 1]])  # how scores and information transform
+    watch = state.items.watch
+    chart, filters, opening = watch.chart, watch.leak.filters, watch.leak.opening
+    chart = replace(
+        chart,
+        mean=points(chart.mean),
+        covariance=spreads(chart.covariance),
+        carried_score=chart.carried_score @ dual.T,
+        carried_information=dual @ chart.carried_information @ dual.T,
+        recent_b=stretch * chart.recent_b + shift,
+    )
+    opening = replace(
+        opening,
+        origin=points(opening.origin),
+        origin_covariance=spreads(opening.origin_covariance),
+        score=opening.score @ dual.T,
+        information=dual @ opening.information @ dual.T,
+    )
+    filters = replace(filters, mean=points(filters.mean), covariance=spreads(filters.covariance))
+    people = replace(
+        state.population, mean=stretch * state.population.mean + shift, sd=stretch * state.population.sd
+    )
+    watch = replace(watch, chart=chart, leak=replace(watch.leak, filters=filters, opening=opening))
+    return replace(state.with_watch(watch), population=people)
+
+
+def _restarted(watch: Watch, listing: Listing, bank: Bank) -> Watch:
+    """For a file of another model or metric: new baselines, under the sums, odds and alerts that stood."""
+    n = len(listing.guessing)
+    guess = (np.full(n, np.median(values)) for values in (bank.a, bank.b, bank.c))
+    unknown = Watch.unknown(next(guess), next(guess), next(guess), bank.model)
+    fresh = unknown.put(listing.listed, Watch.listed(listing.take(listing.listed)))
+    chart = replace(fresh.chart, sums=watch.chart.sums, alerted=watch.chart.alerted)
+    return replace(fresh, chart=chart, leak=watch.leak.where(watch.leak.disclosed, fresh.leak))

@@ -1,0 +1,123 @@
+"""Which suspect items are known by the same candidates, and where those candidates are."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from monitor.analysis.leaks import Verdict
+from monitor.analysis.state import Company
+from monitor.model.arrays import Floats, Ints
+from monitor.model.batch import Labels
+from monitor.stats import rings
+from monitor.stats.disclosure import RING
+from monitor.stats.evidence import ItemResponses
+
+_MOST_SUSPECTS = 150
+_MOST_LABELS = 3000
+_SUSPECT = 0.5  # an item is followed from this probability on
+_CLEARED = 0.1  # and until it falls below this one
+_LEAST_OVERLAP = 0.3  # of those who know two items, for them to count as known together
+_SIGNIFICANT = 4.5
+_LEAST_LIFT = 1.5
+
+
+def gather(
+    company: Company,
+    belief: Verdict,
+    responses: ItemResponses,
+    ratio: Floats,
+    *,
+    rows: Ints,
+    columns: Mapping[str, Labels],
+) -> Company:
+    """Add a batch, whose items are `rows`. `ratio` is each response's likelihood ratio of "knew it"."""
+    company = _choose(company, belief.probability)
+    place = np.full(len(belief.probability), -1)
+    place[company.rows] = np.arange(len(company.rows))
+    at = np.flatnonzero(responses.spread(place[rows] >= 0))
+    if not len(at):
+        return company
+    row, attempt, n = rows[responses.item[at]], responses.attempt[at], len(company.rows)
+    suspect, share = place[row], belief.share[row]
+    knowing = rings.knowing(ratio[at], share)
+
+    surprise, seen = np.zeros((2, responses.n_attempts, n), np.float32)
+    surprise[attempt, suspect], seen[attempt, suspect] = knowing - share, 1
+    pairs = company.pairs + np.stack([table.T @ table for table in (surprise, surprise**2, seen)])
+    overall = company.overall + np.stack(
+        [np.bincount(suspect, terms, n) for terms in (knowing, None, knowing**2)]
+    )
+
+    number = {label: k for k, label in enumerate(company.labels)}
+    cells = []
+    for column, labels in sorted(columns.items()):
+        codes, lookup = labels.codes[attempt], np.full(len(labels.names) + 1, -1)
+        for code in sorted(np.unique(codes[codes >= 0]).tolist(), key=labels.names.__getitem__):
+            label = (column, labels.names[code])
+            if label in number or len(number) < _MOST_LABELS:
+                lookup[code] = number.setdefault(label, len(number))
+        cells.append(lookup[codes])
+    by_label = np.pad(company.by_label, ((0, 0), (0, 0), (0, len(number) - len(company.labels))))
+    for cell in cells:
+        index, kept = suspect * len(number) + cell, cell >= 0
+        for table, terms in zip(by_label, (knowing[kept], None), strict=True):
+            table += np.bincount(index[kept], terms, table.size).reshape(table.shape)
+    return Company(company.rows, pairs, tuple(number), by_label, overall)
+
+
+def together(company: Company, belief: Verdict) -> list[Ints]:
+    """The sets of rows that are known by the same candidates."""
+    if len(company.rows) < 2:
+        return []
+    product, square, common = company.pairs
+    z = product / np.sqrt(square + 1e-12)
+    # If the same candidates knew both items, the mean product would be about this.
+    spread, share = np.diag(product) / np.maximum(np.diag(common), 1), belief.share[company.rows]
+    clarity = spread / np.sqrt(share * (1 - share))
+    overlap = product / np.maximum(common * np.outer(clarity, clarity), 1e-12)
+    in_ring = belief.kinds[company.rows][:, RING].sum(axis=1) > 0.8
+    joined = (overlap > _LEAST_OVERLAP) & (z > np.where(np.outer(in_ring, in_ring), 1.5, _SIGNIFICANT))
+    likely = belief.probability[company.rows] > _SUSPECT
+    return [np.sort(company.rows[members]) for members in rings.sets(joined & np.outer(likely, likely))]
+
+
+def concentration(company: Company, rows: Ints) -> list[dict[str, Any]]:
+    """The column values in which knowledge of these rows' items is concentrated, the clearest first."""
+    mine = (company.rows[:, None] == rows).any(axis=1)
+    knowing, attempts, squares = company.overall[:, mine].sum(axis=1)
+    if not company.labels or knowing <= 0:
+        return []
+    there, present = company.by_label[:, mine].sum(axis=1)
+    expected = present * knowing / attempts
+    # Poisson deviance, since a few likely candidates make up each sum.
+    deviance = 2 * (there * np.log(np.maximum(there, 1e-12) / np.maximum(expected, 1e-12)) - there + expected)
+    # A candidate who knows one of the items counts again for the others.
+    common = company.pairs[0][np.ix_(mine, mine)]
+    repeats = max(common.sum() / max(np.trace(common), 1e-12), 1)
+    z = np.sqrt(np.maximum(deviance, 0) * knowing / squares / repeats)
+    found = np.flatnonzero((z > _SIGNIFICANT) & (there > _LEAST_LIFT * expected))
+    return [
+        {
+            "column": company.labels[k][0],
+            "value": company.labels[k][1],
+            "share": round(float(there[k] / knowing), 3),
+            "overall": round(float(present[k] / attempts), 3),
+        }
+        for k in found[np.argsort(-z[found])][:5]
+    ]
+
+
+def _choose(company: Company, probability: Floats) -> Company:
+    stay = np.flatnonzero(probability[company.rows] > _CLEARED)
+    new = np.setdiff1d(np.flatnonzero(probability > _SUSPECT), company.rows)[: _MOST_SUSPECTS - len(stay)]
+    if len(stay) == len(company.rows) and not len(new):
+        return company
+    more = (0, len(new))
+    return Company(
+        np.concatenate([company.rows[stay], new]),
+        np.pad(company.pairs[:, stay][:, :, stay], ((0, 0), more, more)),
+        company.labels,
+        np.pad(company.by_label[:, stay], ((0, 0), more, (0, 0))),
+        np.pad(company.overall[:, stay], ((0, 0), more)),
+    )

@@ -1,0 +1,57 @@
+"""Re-estimates a batch's items by MML on the bank's scale.
+
+The link is part of the fit. Each item is tied to its baseline by that baseline's own uncertainty,
+and the tie is loosened as far as the item is suspect. So the scale rests on the items that have not
+moved, and the batch's ability mean and SD are free.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.analysis.state import Chart, Population
+from monitor.model.arrays import Floats
+from monitor.model.kinds import Model
+from monitor.model.responses import Responses
+from monitor.stats import ability, curves, mml, pairs
+
+_TOLERANCE = 2e-3  # a hundredth of a batch estimate's standard error
+_OUTLYING = 2.5  # standard errors
+_ROUNDS = 6
+
+
+def estimate(
+    responses: Responses, chart: Chart, population: Population, *, model: Model, slack: Floats
+) -> mml.Fit:
+    """`slack` is the variance by which each item's intercept may have left its baseline."""
+    free = np.tile([model != "1pl", True], (responses.n_items, 1))
+    problem = mml.Problem(ability.Design(responses), chart.guessing, free, _tie(chart, slack), anchored=True)
+    start = mml.Parameters(chart.mean, np.array([population.mean]), np.array([population.sd]))
+    fit = mml.maximize(problem, start, tolerance=_TOLERANCE, max_iterations=100)
+    iterations, loosened = fit.iterations, np.zeros(len(slack))
+    for _ in range(_ROUNDS):
+        shift, variance = _shifts(fit, chart)
+        before, loosened = loosened, 2 * np.maximum(shift**2 - _OUTLYING**2 * variance, 0)
+        pull = 1 / (variance + slack + before) - 1 / (variance + slack + loosened)
+        if np.abs(pull * shift).sum() < 0.01 * (1 / (variance + slack)).sum():
+            break  # the link would hardly move
+        problem = replace(problem, prior=_tie(chart, slack + loosened))
+        fit = mml.maximize(problem, fit.parameters, tolerance=_TOLERANCE, max_iterations=100)
+        iterations += fit.iterations
+    return replace(fit, iterations=iterations)
+
+
+def _tie(chart: Chart, slack: Floats) -> mml.Prior:
+    return mml.Prior(chart.mean, pairs.inverse(chart.covariance + slack[:, None, None] * np.diag([0, 1])))
+
+
+def _shifts(fit: mml.Fit, chart: Chart) -> tuple[Floats, Floats]:
+    """Roughly how far each item's logit lies from its baseline, and the variance of that."""
+    nodes, given = fit.posterior.nodes, fit.counts.sum(axis=1)
+    chance, c = curves.probability(chart.mean, chart.guessing, nodes), chart.guessing[:, None]
+    by_logit = (chance - c) * (1 - chance) / (1 - c)
+    steepness = (given * by_logit).sum(axis=1) + 1e-9
+    at = np.stack([(given * by_logit) @ nodes / steepness, np.ones(len(given))], axis=1)
+    shift = (fit.counts[:, 1] - given * chance).sum(axis=1) / steepness
+    noise = ((given * chance * (1 - chance)).sum(axis=1) + 1e-9) / steepness**2
+    return shift, noise + pairs.quadratic(chart.covariance, at)

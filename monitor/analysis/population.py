@@ -1,0 +1,95 @@
+"""Notices that the candidates have changed, and lets the baselines follow, so that no item is blamed for it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from monitor.analysis.opening import level
+from monitor.analysis.state import Population, Watch
+from monitor.model.arrays import Bools, Floats
+from monitor.stats import movement
+from monitor.stats.evidence import Evidence
+
+_FADING = 0.8  # per batch, of the sums in which a small lasting change shows
+_LOG_BAYES_FACTOR = 7.0
+_LEAST_ITEMS = 10
+_ABILITY_STEP = 0.6  # SDs
+_ABILITY_MEMORY = 3000  # attempts
+_QUIET_BATCHES = 10  # after which the alert resolves
+_DOUBTED_ODDS = 20.0  # per unit hazard: about what an item has before any evidence
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """Items have moved both ways."""
+
+    sd: float  # logits
+    gradual: bool  # over several batches, whose evidence against single items is therefore void
+
+
+def two_sided(watch: Watch, evidence: Evidence, *, among: Bools) -> tuple[Watch, Scatter | None]:
+    """Look for scatter in this batch's shifts, and in those of the latest batches together."""
+    score, variance = evidence.residual(watch.chart.covariance)
+    now = np.stack([score, variance, evidence.information[:, 1, 1]], axis=1) * among[:, None]
+    recent = watch.recent * [_FADING, _FADING**2, _FADING] + now
+    _, _, psi = level(evidence, watch.chart.mean, watch.chart.covariance)
+    for gradual, sums in enumerate((now, recent)):
+        rated = among & (sums[:, 2] > 1)
+        score, variance, information = sums[rated].T
+        n = len(score)
+        if n < _LEAST_ITEMS or np.minimum(score**2 / variance, 16).mean() < 1 + 3 * np.sqrt(2 / n):
+            continue
+        verdict = movement.explain(score / information, variance / information**2, psi[rated])
+        if verdict.log_bayes_factor > _LOG_BAYES_FACTOR:
+            return replace(watch, recent=recent), Scatter(verdict.scatter, bool(gradual))
+    return replace(watch, recent=recent), None
+
+
+def move_baselines(watch: Watch, shift: Floats, variance: Floats) -> Watch:
+    """Each item's logit has moved, for honest reasons, by an amount with this mean and variance."""
+    chart, leak = watch.chart, watch.leak
+    covariance = chart.covariance + variance[:, None, None] * np.diag([0, 1])
+    # An item under alert is held to its old baseline: widening it would absorb the very change that it shows.
+    held = chart.alerted.any(axis=1) | leak.disclosed
+    chart = replace(chart, mean=chart.mean + shift[:, None] * [0, 1], covariance=covariance)
+    opening = replace(leak.opening, closed=leak.opening.closed | leak.started)
+    leak = replace(
+        leak, filters=leak.filters.moved(shift, variance), times=leak.times.loosened(), opening=opening
+    )
+    return watch.where(held, replace(watch, chart=chart, leak=leak, recent=np.zeros_like(watch.recent)))
+
+
+def void_evidence(watch: Watch) -> Watch:
+    """Drop what has gathered against items that are not yet under alert."""
+    chart, leak = watch.chart, watch.leak
+    total = leak.filters.odds.sum(axis=(1, 2))
+    scale = np.where(leak.disclosed, 1, np.minimum(_DOUBTED_ODDS / np.maximum(total, 1e-30), 1))
+    filters = replace(leak.filters, odds=leak.filters.odds * scale[:, None, None])
+    return replace(
+        watch, chart=replace(chart, sums=chart.sums * chart.alerted), leak=replace(leak, filters=filters)
+    )
+
+
+def follow_ability(
+    population: Population, *, mean: float, sd: float, attempts: int
+) -> tuple[Population, str]:
+    """Track the ability distribution, and say so if this batch's mean has jumped."""
+    known = min(population.attempts, _ABILITY_MEMORY)
+    step = (mean - population.mean) / population.sd
+    jumped = known > 0 and abs(step) > max(_ABILITY_STEP, 6 * np.sqrt(1 / attempts + 1 / known))
+    weight = attempts / (attempts + known)
+    reason = f"mean ability moved from {population.mean:.2f} to {mean:.2f}" if jumped else ""
+    mean, sd = (
+        population.mean + weight * (mean - population.mean),
+        population.sd + weight * (sd - population.sd),
+    )
+    return replace(population, mean=float(mean), sd=float(sd)), reason
+
+
+def note(population: Population, reasons: list[str], *, batch: int) -> Population:
+    """One alert covers all changes until the bank has been quiet for a while."""
+    if reason := "; ".join(filter(None, reasons)):
+        return replace(population, shifted_in=batch, reason=reason)
+    if population.shifted_in and batch - population.shifted_in >= _QUIET_BATCHES:
+        return replace(population, shifted_in=0, reason="")
+    return population

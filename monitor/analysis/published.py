@@ -1,0 +1,37 @@
+"""The shift that Veerkamp & Glas (2000) chart: a free MML fit of the batch against the calibration."""
+
+import numpy as np
+
+from monitor.analysis.state import Listing
+from monitor.model.arrays import Bools, Floats
+from monitor.model.responses import Responses
+from monitor.stats import ability, errors, linking, mml, pairs, wald
+
+_LEAST_CHARTED = 10  # responses
+_LEAST_LINKED = 50
+# Their estimates came from BILOG-MG, whose default prior gives a log slope an SD of 0.5.
+_SLOPE_PRECISION = 4.0
+_INTERCEPT_PRECISION = 0.04
+
+
+def shifts(responses: Responses, calibration: Listing, *, slopes: bool, anchors: Bools) -> Floats:
+    """Eq. 7 or 10 for each item, NaN where it has too few responses. The sum-zero link runs over `anchors`."""
+    free = np.tile([slopes, True], (responses.n_items, 1))
+    slope_precision = _SLOPE_PRECISION / calibration.items[:, 0] ** 2
+    precision = pairs.symmetric(slope_precision, 0.0, np.full(responses.n_items, _INTERCEPT_PRECISION))
+    problem = mml.Problem(
+        ability.Design(responses), calibration.guessing, free, mml.Prior(calibration.items, precision)
+    )
+    fit = mml.maximize(problem, mml.Parameters(calibration.items, np.zeros(1), np.ones(1)), tolerance=1e-3)
+    items = fit.parameters.items
+    charted = (responses.counts >= _LEAST_CHARTED) & (items[:, 0] > 0.05)
+    over = charted & anchors & (responses.counts >= min(_LEAST_LINKED, np.median(responses.counts)))
+    if over.sum() < 3:
+        return np.full(responses.n_items, np.nan)
+    before = errors.Covariance.independent(calibration.covariance)
+    shift = wald.shift(
+        linking.sum_zero(calibration.items, before, slopes=slopes, over=over),
+        linking.sum_zero(items, errors.covariance(fit), slopes=slopes, over=over),
+        slopes=slopes,
+    )
+    return np.where(charted, shift, np.nan)

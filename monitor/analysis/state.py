@@ -1,0 +1,238 @@
+"""All that the analysis remembers about a bank. Its size depends on the number of items alone."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from monitor.analysis import codec
+from monitor.model.arrays import Bools, Floats, Ints
+from monitor.model.bank import Bank
+from monitor.model.kinds import Model
+from monitor.model.per_item import PerItem
+from monitor.stats import curves, pairs
+from monitor.stats.disclosure import FAST, PRIOR_HAZARD, Filters
+from monitor.stats.pace import UsualTime
+from monitor.stats.shares import SHARES
+from monitor.stats.time_model import TimeModel
+
+# For an item file without standard errors: about what a pretest of 60 responses gives.
+_CAUTIOUS_SE_LOGIT = 0.3
+_CAUTIOUS_SE_SLOPE = 0.25  # relative
+_FIXED = 1e-4  # the least standard error, which keeps covariances invertible
+_UNKNOWN_SE_LOGIT = 2.5
+_UNKNOWN_SE_SLOPE = 0.4  # relative
+
+
+@dataclass(frozen=True, eq=False)
+class Listing(PerItem):
+    """What the item file says; NaN for an item that it does not list."""
+
+    items: Floats  # rows of (a, d)
+    covariance: Floats
+    guessing: Floats
+
+    @classmethod
+    def of(cls, bank: Bank) -> "Listing":
+        se_a = np.where(np.isnan(bank.se_a), _CAUTIOUS_SE_SLOPE * bank.a, bank.se_a) * (bank.model != "1pl")
+        se_b = np.where(np.isnan(bank.se_b), _CAUTIOUS_SE_LOGIT / bank.a, bank.se_b)
+        se_a, se_b = np.maximum(se_a, _FIXED), np.maximum(se_b, _FIXED)
+        most = 0.999 * se_a * se_b
+        covariance = pairs.symmetric(se_a**2, np.clip(np.nan_to_num(bank.cov_ab), -most, most), se_b**2)
+        items = curves.to_intercepts(bank.a, bank.b)
+        return cls(items, curves.intercept_covariance(bank.a, bank.b, covariance), bank.c.astype(float))
+
+    @classmethod
+    def absent(cls, n: int) -> "Listing":
+        return cls(np.full((n, 2), np.nan), np.full((n, 2, 2), np.nan), np.full(n, np.nan))
+
+    @property
+    def listed(self) -> Bools:
+        return ~np.isnan(self.guessing)
+
+
+@dataclass(frozen=True, eq=False)
+class Chart(PerItem):
+    """The baseline and the CUSUM. Pairs are (easier, harder)."""
+
+    mean: Floats  # rows of (a, d)
+    covariance: Floats
+    guessing: Floats
+    carried_score: Floats  # of responses too few to chart yet
+    carried_information: Floats
+    sums: Floats
+    alerted: Bools
+    recent_b: Floats  # where the latest batches put the difficulty
+
+
+@dataclass(frozen=True, eq=False)
+class Opening(PerItem):
+    """How the first live responses stand to the item file: the evidence for a leak older than the monitoring."""
+
+    origin: Floats  # the file's (a, d) when monitoring began
+    origin_covariance: Floats
+    score: Floats  # at the origin
+    information: Floats
+    odds: Floats  # items x shares
+    closed: Bools  # nothing more is added
+    batch: Ints  # the first that gave the item
+
+
+@dataclass(frozen=True, eq=False)
+class Leak(PerItem):
+    """The disclosure model."""
+
+    filters: Filters
+    hazard: Floats  # items x kinds: as the other items teach it
+    opening: Opening
+    usual_time: UsualTime
+    times: TimeModel
+    started: Bools  # the filters have seen a batch
+    disclosed: Bools
+
+
+@dataclass(frozen=True, eq=False)
+class Watch(PerItem):
+    """What starts afresh when an item is given a new baseline."""
+
+    chart: Chart
+    leak: Leak
+    from_file: Bools  # the baseline began with the item file's values
+    learning: Bools  # it is still being gathered from the item's first responses
+    responses: Ints  # since it began
+    recent: Floats  # items x 3: fading sums of the residual score, its variance and its information
+
+    @classmethod
+    def start(cls, mean: Floats, covariance: Floats, guessing: Floats, *, from_file: bool) -> "Watch":
+        n = len(mean)
+        no, zeros, blocks = np.zeros(n, bool), np.zeros((n, 2)), np.zeros((n, 2, 2))
+        chart = Chart(mean, covariance, guessing, zeros, blocks, zeros, zeros > 0, curves.difficulty(mean))
+        opening = Opening(
+            mean,
+            covariance,
+            zeros,
+            blocks,
+            np.zeros((n, len(SHARES))),
+            no | (not from_file),
+            np.zeros(n, int),
+        )
+        hazard = np.zeros((n, len(FAST))) + PRIOR_HAZARD
+        leak = Leak(
+            Filters.start(mean, covariance),
+            hazard,
+            opening,
+            UsualTime.unknown(n),
+            TimeModel.unknown(n),
+            no,
+            no,
+        )
+        return cls(chart, leak, no | from_file, no | (not from_file), np.zeros(n, int), np.zeros((n, 3)))
+
+    @classmethod
+    def listed(cls, listing: Listing) -> "Watch":
+        return cls.start(listing.items, listing.covariance, listing.guessing, from_file=True)
+
+    @classmethod
+    def unknown(cls, a: Floats, b: Floats, guessing: Floats, model: Model) -> "Watch":
+        """For items that take their baseline from their own responses; `a` and `b` are a rough guess."""
+        se_a = np.maximum(_UNKNOWN_SE_SLOPE * a * (model != "1pl"), _FIXED)
+        covariance = curves.intercept_covariance(
+            a, b, pairs.symmetric(se_a**2, 0.0, (_UNKNOWN_SE_LOGIT / a) ** 2)
+        )
+        return cls.start(curves.to_intercepts(a, b), covariance, guessing, from_file=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Items(PerItem):
+    """One row for each version of each item."""
+
+    listing: Listing
+    watch: Watch
+    responses: Ints
+    last_batch: Ints
+    version_seen: Bools  # until then, the first version that turns up is the one that the file describes
+    retired: Bools
+    exposures: Floats  # a fading count of responses
+    overexposed: Bools
+    contrasts: Floats  # items x groups x (score, information): how each group differs from the rest
+
+    @classmethod
+    def start(cls, listing: Listing, watch: Watch, *, groups: int = 0) -> "Items":
+        n = len(watch.learning)
+        no, zeros = np.zeros(n, bool), np.zeros(n, int)
+        return cls(listing, watch, zeros, zeros, no, no, np.zeros(n), no, np.zeros((n, groups, 2)))
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """The candidates."""
+
+    mean: float  # of ability, over recent batches
+    sd: float
+    attempts: float = 0.0  # a fading count, as `Items.exposures`
+    groups: tuple[tuple[str, str], ...] = ()  # (column, value)
+    mix: tuple[float, ...] = ()  # each group's share since the mix last changed
+    mix_attempts: float = 0.0
+    scatter: float = 0.0  # of the items in the latest batch's change of candidates, in logits
+    shifted_in: int = 0  # the latest batch with such a change, while its alert stands
+    reason: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Company:
+    """Sums over the attempts that saw suspect items: which items are known together, and where."""
+
+    rows: Ints = field(default_factory=lambda: np.zeros(0, int))
+    pairs: Floats = field(default_factory=lambda: np.zeros((3, 0, 0)))
+    labels: tuple[tuple[str, str], ...] = ()
+    by_label: Floats = field(
+        default_factory=lambda: np.zeros((2, 0, 0))
+    )  # (knowing, attempts) x suspects x labels
+    overall: Floats = field(
+        default_factory=lambda: np.zeros((3, 0))
+    )  # (knowing, attempts, knowing squared) x suspects
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """Later versions of an item follow earlier ones."""
+
+    model: Model
+    item_id: tuple[str, ...]
+    item_version: tuple[str, ...]
+    items: Items
+    population: Population
+    company: Company = field(default_factory=Company)
+    batches: int = 0
+    hazard: Floats = field(default_factory=PRIOR_HAZARD.copy)  # for each kind of leak
+    stray: float = 0.0  # the SD of live logits around the item file, beyond its own errors
+
+    @cached_property
+    def newest(self) -> dict[str, int]:
+        """The row of each item's newest version."""
+        return {item: row for row, item in enumerate(self.item_id)}
+
+    def with_watch(self, watch: Watch) -> "State":
+        return replace(self, items=replace(self.items, watch=watch))
+
+
+def start(bank: Bank) -> State:
+    """The state before the first batch."""
+    listing = Listing.of(bank)
+    population = Population(mean=float(np.median(bank.b)), sd=1.0)
+    return State(
+        bank.model,
+        tuple(bank.item_id),
+        ("",) * len(bank),
+        Items.start(listing, Watch.listed(listing)),
+        population,
+    )
+
+
+def dump(state: State) -> str:
+    """The state as JSON, exactly."""
+    return codec.dumps(state)
+
+
+def load(text: str) -> State:
+    return codec.loads(text, State)

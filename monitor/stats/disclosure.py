@@ -1,0 +1,143 @@
+"""A bank of filters for each item: one for "clean", and one for each share of candidates who may know it.
+
+Each filter holds a normal belief about the item's honest (a, d). Before a batch, the hypothesis
+that the leak begins now is merged into each share's filter by moments (Blom & Bar-Shalom, 1988),
+so the state does not grow. The odds are kept for a hazard of 1, and the hazard that the bank has
+taught is applied when they are read.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from monitor.model.arrays import Floats
+from monitor.model.per_item import PerItem
+from monitor.stats import shares
+from monitor.stats.evidence import Evidence, ItemResponses
+from monitor.stats.shares import SHARES
+
+# The kinds of leak: known to scattered candidates or to one ring, who answer at the usual pace or faster.
+FAST = np.array([False, True, False, True])
+RING = np.array([False, False, True, True])
+PRIOR_HAZARD = 0.0005 * np.array([0.4, 0.35, 0.1, 0.15])  # per item and batch
+
+_PRIOR_LEAKS = 1.0  # the prior hazard counts as this many leaks seen
+_MEMORY = 15.0  # batches over which other items' leaks raise the hazard
+_LARGEST_LOG_ODDS = 60.0
+# No item follows its curve exactly. Evidence that gathers this much more slowly than a real leak's is discounted.
+_MISFIT = 0.02
+
+
+def _share_transitions(up: float = 0.03, down: float = 0.01) -> Floats:
+    moves = up * np.eye(len(SHARES), k=1) + down * np.eye(len(SHARES), k=-1)
+    return moves + np.diag(1 - moves.sum(axis=1))
+
+
+_TRANSITIONS = _share_transitions()  # a leak may spread, or fade
+
+
+@dataclass(frozen=True, eq=False)
+class Filters(PerItem):
+    """Along the second axis of `mean` and `covariance`, "clean" comes first and then the shares."""
+
+    mean: Floats
+    covariance: Floats
+    odds: Floats  # items x kinds x shares, against "clean"
+    onset: Floats  # items x shares: the expected first batch
+    recency: Floats  # items x shares: the expectation of exp(-age / memory)
+
+    @classmethod
+    def start(cls, mean: Floats, covariance: Floats) -> "Filters":
+        n, k = len(mean), len(SHARES)
+        mean, covariance = (np.repeat(values[:, None], k + 1, axis=1) for values in (mean, covariance))
+        return cls(mean, covariance, np.zeros((n, len(FAST), k)), np.zeros((n, k)), np.zeros((n, k)))
+
+    def moved(self, shift: Floats, variance: Floats) -> "Filters":
+        """After each item's intercept has moved by an amount with this mean and variance."""
+        return replace(
+            self,
+            mean=self.mean + shift[:, None, None] * [0, 1],
+            covariance=self.covariance + variance[:, None, None, None] * np.diag([0, 1]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Mixing:
+    """Where each share's weight came from in the step from one batch to the next."""
+
+    sources: Floats  # items x shares x (clean and shares); a row sums to 1
+
+    def merge(self, clean: Floats, leaked: Floats) -> Floats:
+        """Average a quantity that "clean" (items x ...) and each share (items x shares x ...) hold."""
+        values = np.concatenate([clean[:, None], leaked], axis=1)
+        return (self.sources @ values.reshape(*values.shape[:2], -1)).reshape(leaked.shape)
+
+
+def predict(filters: Filters, *, hazard: Floats, batch: int, may_begin: Floats) -> tuple[Filters, Mixing]:
+    """Let a leak begin in `batch` (where `may_begin` is 1) and let shares change."""
+    held = hazard @ filters.odds
+    begun = np.maximum(may_begin, 1e-30)[:, None] * shares.PRIOR
+    sources = np.concatenate([hazard.sum() * begun[:, :, None], held[:, None] * _TRANSITIONS.T], axis=2)
+    mixing = Mixing(sources / sources.sum(axis=2, keepdims=True))
+
+    offset = filters.mean - filters.mean[:, :1]  # from "clean", which keeps the moments accurate
+    second = filters.covariance + offset[..., None] * offset[..., None, :]
+    merged = mixing.merge(offset[:, 0], offset[:, 1:])
+    covariance = mixing.merge(second[:, 0], second[:, 1:]) - merged[..., None] * merged[..., None, :]
+    ones = np.ones(len(held))
+    predicted = Filters(
+        mean=np.concatenate([filters.mean[:, :1], filters.mean[:, :1] + merged], axis=1),
+        covariance=np.concatenate([filters.covariance[:, :1], covariance], axis=1),
+        odds=filters.odds @ _TRANSITIONS + begun[:, None],
+        onset=mixing.merge(batch * ones, filters.onset),
+        recency=mixing.merge(ones, filters.recency * np.exp(-1 / _MEMORY)),
+    )
+    return predicted, mixing
+
+
+def observe(filters: Filters, responses: ItemResponses) -> tuple[Filters, Floats]:
+    """Update the beliefs with a batch's scores.
+
+    Also gives each share's log likelihood ratio, not yet applied to the odds.
+    """
+    parts = [
+        responses.evidence(filters.mean[:, k], known_share=share)
+        for k, share in enumerate((0.0, *SHARES.tolist()))
+    ]
+    together = Evidence(
+        np.stack([part.log_likelihood for part in parts], axis=1),
+        np.stack([part.score for part in parts], axis=1),
+        np.stack([part.information for part in parts], axis=1),
+    )
+    mean, covariance, marginal = together.update(filters.mean, filters.covariance)
+    return replace(filters, mean=mean, covariance=covariance), marginal[:, 1:] - marginal[:, :1]
+
+
+def misfit_allowance(responses: Floats, chance: Floats) -> Floats:
+    """Items x shares: a small part of the evidence that a real leak would give in this many responses."""
+    honest = chance[:, None]
+    leaked = SHARES + (1 - SHARES) * honest
+    divergence = leaked * np.log(leaked / honest) + (1 - leaked) * np.log1p(-SHARES)
+    return _MISFIT * responses[:, None] * divergence
+
+
+def weigh(filters: Filters, log_ratio: Floats) -> Filters:
+    """Multiply the odds by likelihood ratios, items x kinds x shares."""
+    log_odds = np.log(np.maximum(filters.odds, 1e-30)) + log_ratio
+    excess = np.maximum(log_odds.reshape(len(log_odds), -1).max(axis=1) - _LARGEST_LOG_ODDS, 0)
+    return replace(filters, odds=np.exp(np.maximum(log_odds - excess[:, None, None], -_LARGEST_LOG_ODDS)))
+
+
+def learn_hazard(odds: Floats, recency: Floats, *, batches: int, start: Floats) -> tuple[Floats, Floats]:
+    """The hazard of each kind of leak: the bank's, and for each item the one that the other items teach.
+
+    It is the posterior mean under a gamma prior, given the expected number of recent leaks.
+    """
+    exposure = _PRIOR_LEAKS / PRIOR_HAZARD.sum() + len(odds) * _MEMORY * -np.expm1(-batches / _MEMORY)
+    prior = _PRIOR_LEAKS * PRIOR_HAZARD / PRIOR_HAZARD.sum()
+    total, recent = odds.sum(axis=2), np.einsum("iks,is->ik", odds, recency)
+    own = np.broadcast_to(start, total.shape)
+    for _ in range(8):
+        leaks = own * recent / (1 + (own * total).sum(axis=1, keepdims=True))
+        own = (prior + leaks.sum(axis=0) - leaks) / exposure
+    return (prior + leaks.sum(axis=0)) / exposure, own

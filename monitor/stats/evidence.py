@@ -1,0 +1,120 @@
+"""Each item's marginal likelihood, given the other items.
+
+A response is scored against the ability posterior from the attempt's other responses. That is the
+exact likelihood for the one item's parameters, however adaptively the items were chosen.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.model.arrays import Floats, Ints
+from monitor.model.per_item import PerItem
+from monitor.stats import curves, pairs
+from monitor.stats.ability import Posterior
+
+_FLATTENING = 0.45  # E logistic(x + e) is close to logistic(x / sqrt(1 + 0.45 var e))
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence(PerItem):
+    """The log likelihood of each item's responses at some (a, d), its gradient, and the information."""
+
+    log_likelihood: Floats
+    score: Floats
+    information: Floats
+
+    def update(self, mean: Floats, covariance: Floats) -> tuple[Floats, Floats, Floats]:
+        """One Laplace step for a normal belief with this mean: its new mean and covariance, and the log evidence."""
+        after = pairs.inverse(pairs.inverse(covariance) + self.information)
+        narrowing = np.log(pairs.determinant(after) / pairs.determinant(covariance))
+        marginal = self.log_likelihood + (pairs.quadratic(after, self.score) + narrowing) / 2
+        return mean + pairs.times(after, self.score), after, marginal
+
+    def residual(self, covariance: Floats) -> tuple[Floats, Floats]:
+        """The score for the intercept, and its variance when (a, d) is itself uncertain by `covariance`.
+
+        Their ratio tests the logit at the ability where the item was given, which is the one thing
+        that a batch of adaptive tests determines well.
+        """
+        return self.score[:, 1], self.information[:, 1, 1] + pairs.quadratic(
+            covariance, self.information[:, 1]
+        )
+
+    @property
+    def given_at(self) -> Floats:
+        """Rows of (theta, 1), at the information-weighted ability: times (a, d), the logit there."""
+        return self.information[:, 1] / np.maximum(self.information[:, 1, 1:], 1e-30)
+
+
+class ItemResponses:
+    """A batch's responses, item after item. Every item must have at least one."""
+
+    def __init__(self, posterior: Posterior, items: Floats, guessing: Floats) -> None:
+        """`items` are the parameters behind `posterior`: the likelihood is exact there, and its logit linear around them."""
+        responses = posterior.design.responses
+        self.order = np.argsort(responses.item.astype(np.min_scalar_type(responses.n_items)), kind="stable")
+        self.counts = responses.counts
+        self.attempt = responses.attempt[self.order]
+        self.n_attempts = responses.n_attempts
+        self.right = responses.score[self.order].astype(np.float32)
+        self.item = self.spread(np.arange(responses.n_items))
+        self._starts = np.cumsum(self.counts) - self.counts
+        self._items, self._guessing = items, guessing
+        self._wrong = 1 - self.right
+
+        chance, mean, variance = (values[self.order] for values in posterior.without_own_response())
+        slope, floor = self._spread32(items[:, 0]), self._spread32(guessing)
+        rest = np.clip((self.right * (1 - chance) + self._wrong * chance) / (1 - floor), 1e-6, 1 - 1e-6)
+        self._logit = np.log((1 - rest) / rest)
+        self._by_intercept = 1 / np.sqrt(1 + _FLATTENING * slope**2 * variance)
+        self._by_slope = self._by_intercept * (
+            mean - _FLATTENING * slope * variance * self._logit * self._by_intercept
+        )
+        self._products = np.stack(
+            [self._by_slope**2, self._by_slope * self._by_intercept, self._by_intercept**2]
+        )
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """One value per item as one per response."""
+        return np.repeat(values, self.counts)
+
+    def total(self, values: Floats) -> Floats:
+        """Sums over each item's responses, along the last axis."""
+        return np.add.reduceat(values, self._starts, axis=-1).astype(float)
+
+    def chance(self, items: Floats) -> Floats:
+        """P(right) for each response under these parameters."""
+        floor = self._spread32(self._guessing)
+        return floor + (1 - floor) * self._curve(items)[0]
+
+    def evidence(self, items: Floats, *, known_share: float = 0.0) -> Evidence:
+        """The evidence at these parameters if `known_share` of the candidates answer right regardless."""
+        psi, rest = self._curve(items)
+        floor = self._spread32(known_share + (1 - known_share) * self._guessing)
+        fail = (1 - floor) * rest
+        succeed = psi + floor * rest
+        ratio = psi / succeed
+        residual = (fail - self._wrong) * ratio
+        score = np.stack(
+            [self.total(residual * self._by_slope), self.total(residual * self._by_intercept)], axis=1
+        )
+        information = pairs.symmetric(*self.total(self._products * (ratio * psi * fail)))
+        return Evidence(self.total(np.log(self.right * succeed + self._wrong * fail)), score, information)
+
+    def group_totals(self, values: Floats, group: Ints, n_groups: int) -> Floats:
+        """Sums by item and group; `group` is per response."""
+        return np.bincount(self.item * n_groups + group, values, len(self.counts) * n_groups).reshape(
+            -1, n_groups
+        )
+
+    def _curve(self, items: Floats) -> tuple[Floats, Floats]:
+        slope, intercept = (items - self._items).T
+        return curves.logistic(
+            self._logit
+            + self._by_slope * self._spread32(slope)
+            + self._by_intercept * self._spread32(intercept)
+        )
+
+    def _spread32(self, values: Floats) -> Floats:
+        return self.spread(values.astype(np.float32))
