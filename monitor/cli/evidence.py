@@ -1,3 +1,117 @@
+"""`catmon explain` and `catmon report`."""
+
+import os
+import shutil
+import sys
+import textwrap
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from monitor.cli.options import DEFAULT_CONFIG, BankOption, ConfigOption, Format, FormatOption
+from monitor.cli.output import print_rows, progress, say
+from monitor.cli.stored import stored
+from monitor.model.errors import InputError
+from monitor.model.text import printable
+
+if TYPE_CHECKING:
+    from monitor.web.explain import Paragraph
+
 app = typer.Typer()
+
+
+@app.command(rich_help_panel="Evidence")
+def explain(
+    item: Annotated[str, typer.Argument(metavar="ITEM", help="The item's id.")],
+    config: ConfigOption = DEFAULT_CONFIG,
+    bank: BankOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Say why an item did or did not alert."""
+    from monitor.config.load import load
+    from monitor.store import views
+    from monitor.store.listings import bank_of
+    from monitor.web import evidence
+    from monitor.web.explain import explain as paragraphs_on
+
+    loaded = load(config)
+    settings = {each.name: each for each in loaded.select(bank)}
+    with stored(loaded) as engine, engine.connect() as connection:
+        name = bank_of(connection, list(settings), [item])
+        row = views.bank(connection, name)
+        found = evidence.gather(connection, row, item, settings[name]) if row else None
+    if found is None:
+        raise InputError(f'the item "{item}" has just left the bank {name}')
+    paragraphs = paragraphs_on(found)
+    if format is Format.table:
+        _print_prose(f"Item {item} in {name}", paragraphs)
+    else:
+        rows = ({"bank": name, "item_id": item, **asdict(paragraph)} for paragraph in paragraphs)
+        print_rows(rows, ("bank", "item_id", "topic", "text"), format)
+
+
+@app.command(rich_help_panel="Evidence")
+def report(
+    items: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ITEM]...", help="Give these items a section, in place of the flagged ones."),
+    ] = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    bank: BankOption = None,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The file to write, or - for stdout.")
+    ] = Path("report.html"),
+    max_items: Annotated[
+        int, typer.Option(min=0, help="The most flagged items of a bank that get a section.")
+    ] = 100,
+) -> None:
+    """Write the evidence as one printable HTML file."""
+    from monitor.config.load import load
+    from monitor.store.listings import bank_of
+    from monitor.web.report import report as build
+
+    loaded = load(config)
+    settings = {each.name: each for each in loaded.select(bank)}
+    with stored(loaded) as engine, progress() as bar:
+        if items:
+            with engine.connect() as connection:
+                name = bank_of(connection, list(settings), items)
+            settings = {name: settings[name]}
+        html = build(
+            engine,
+            settings,
+            items=items or None,
+            max_items=max_items,
+            track=lambda found: bar.track(found, description="Drawing items"),
+        )
+    if str(output) == "-":
+        sys.stdout.buffer.write(html.encode())
+    else:
+        write_report(output, html)
+
+
+def write_report(path: Path, html: str) -> None:
+    """A new file is not for all to read, since it names leaked items. Only HTML is ever overwritten."""
+    try:
+        if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{path} exists and is not an HTML file; give the report another name")
+        with open(
+            path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o660)
+        ) as file:
+            file.write(html)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    say(f"Wrote {path}")
+
+
+def _print_prose(title: str, paragraphs: "list[Paragraph]") -> None:
+    """Wrapped only on a terminal, so that a pipe gets each sentence whole."""
+    print(printable(title))
+    for paragraph in paragraphs:
+        text = f"{paragraph.topic}: {' '.join(printable(paragraph.text).splitlines())}"
+        if sys.stdout.isatty():
+            width = min(shutil.get_terminal_size().columns, 100)
+            text = textwrap.fill(text, width, subsequent_indent="  ", break_on_hyphens=False)
+        print(f"\n{text}")

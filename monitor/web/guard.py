@@ -29,13 +29,10 @@ class Guard:
     def __init__(self, settings: Callable[[], HttpSettings]) -> None:
         self._settings = settings
         self._exposed = not is_loopback(settings().host)
-        self._token = settings().token
 
     def refusal(self) -> Response | None:
         http = self._settings()
-        # A reload may name loopback and drop the token, but the socket stays where it was bound.
-        token = self._token = http.token or (self._token if self._exposed else None)
-        if token is not None:
+        if (token := http.token) is not None:
             if hmac.compare_digest(_offered().encode(), token.get_secret_value().encode()):
                 return None
             return plain(
@@ -43,6 +40,8 @@ class Guard:
                 401,
                 {"WWW-Authenticate": 'Basic realm="cat-monitor"'},
             )
+        if self._exposed:  # a reload named loopback and dropped the token, but the socket has not moved
+            return plain("http.listen has changed. Restart the daemon, or set http.token again.", 503)
         if _is_own_name(request.headers.get("Host", ""), http):
             return None
         return plain("This server does not go by that name. Set http.external_url or http.token.", 403)

@@ -68,7 +68,7 @@ def _bind(http: HttpSettings) -> socket.socket:
                 f"http.listen: {http.listen} is already in use, perhaps by another catmon. "
                 "Stop that program, or choose another port."
             ) from None
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such host"
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
         raise RunError(
             f"http.listen: cannot listen on {http.listen} ({cause}). Name an address of this machine."
         ) from None

@@ -1,0 +1,171 @@
+"""The pages: each reads its query, gathers from the store and fills a template."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from flask import Blueprint, abort, request
+from sqlalchemy import Connection, Engine
+from werkzeug.exceptions import NotFound
+
+from monitor.config.root import BankSettings, Config
+from monitor.model.health import Health
+from monitor.model.kinds import SEVERITY
+from monitor.store import dif_results, views, views_items
+from monitor.store.views import Row
+from monitor.web import content
+from monitor.web.evidence import gather
+from monitor.web.render import link, render
+
+ROWS = 50  # of a list, on one page
+
+
+@dataclass(frozen=True)
+class _Visit:
+    """One request for a page about one bank."""
+
+    connection: Connection
+    bank: Row
+    settings: BankSettings
+
+    @property
+    def name(self) -> str:
+        return self.bank["bank"]
+
+
+def pages(engine: Engine, health: Health, config: Callable[[], Config]) -> Blueprint:
+    blueprint = Blueprint("pages", __name__)
+
+    @blueprint.get("/")
+    def home() -> str:
+        with engine.connect() as connection:
+            stored = {bank.name: views.bank(connection, bank.name) for bank in config().banks}
+            glances = {name: bank and content.glance(connection, bank) for name, bank in stored.items()}
+            alerts = {name: views.alert_page(connection, name, is_open=True, size=5) for name in stored}
+        return render("home.html", glances=glances, alerts=alerts, health=health)
+
+    @blueprint.get(f"/<any({', '.join(_VIEWS)}):tab>")
+    def about_a_bank(tab: str) -> str | tuple[str, int]:
+        settings = chosen_bank(config())
+        frame = {"name": settings.name, "tab": tab, "health": health, "settings": settings}
+        with engine.connect() as connection:
+            bank = views.bank(connection, settings.name)
+            if bank is None:
+                return render("waiting.html", glance=None, **frame)
+            shown = _VIEWS[tab](_Visit(connection, bank, settings))
+            glance = content.glance(connection, bank)
+        found = "missing" not in shown
+        page = render(
+            f"{tab if found else 'no_item'}.html", bank=bank, glance=glance, here=_here, **frame, **shown
+        )
+        return page, 200 if found else 404
+
+    return blueprint
+
+
+def chosen_bank(config: Config) -> BankSettings:
+    """The bank that the query names; a lone bank needs no naming."""
+    name = request.args.get("bank")
+    for bank in config.banks:
+        if bank.name == name or (name is None and len(config.banks) == 1):
+            return bank
+    raise NotFound("The address names no bank." if name is None else f'No bank is called "{name}".')
+
+
+def _overview(visit: _Visit) -> Row:
+    return {
+        "plots": content.trends(visit.connection, visit.name),
+        "riskiest": views_items.item_page(visit.connection, visit.bank, size=10),
+        "bank_alerts": views.alert_page(
+            visit.connection, visit.name, is_open=True, kind="population_shift", size=1
+        ).rows,
+        "decisions": views.latest_decisions(visit.connection, visit.name, limit=5),
+    }
+
+
+def _items(visit: _Visit) -> Row:
+    listing, only = _listing(views_items.SORTS), _choice("only", views_items.FILTERS)
+    return {
+        "page": views_items.item_page(visit.connection, visit.bank, only=only, **listing),
+        "only": only,
+        **listing,
+    }
+
+
+def _item(visit: _Visit) -> Row:
+    item_id = request.args.get("id", "")
+    if evidence := gather(visit.connection, visit.bank, item_id, visit.settings):
+        return {"view": content.item_view(evidence)}
+    return {
+        "missing": item_id,
+        "similar": views_items.item_page(visit.connection, visit.bank, search=item_id.strip(), size=10),
+        "reasons": views.rejected_reasons(visit.connection, visit.name, item_id=item_id),
+    }
+
+
+def _dif(visit: _Visit) -> Row:
+    checks = dif_results.checks(visit.connection, visit.name)
+    if not checks:
+        return {"check": None}
+    wanted = request.args.get("check", checks[0]["last_batch"], type=int)
+    check = next((check for check in checks if check["last_batch"] == wanted), None)
+    if check is None:
+        abort(404, "That DIF check is not among those that are kept.")
+    comparisons = dif_results.comparisons(visit.connection, visit.name, wanted)
+    key = request.args.get("column"), request.args.get("focal")
+    named = [row for row in comparisons if (row["column"], row["focal"]) == key]
+    if any(key) and not named:
+        abort(404, "This DIF check has no such group.")
+    shown: Row = {"check": check, "checks": checks, "comparisons": comparisons, "view": None}
+    for comparison in (named or sorted(comparisons, key=lambda row: row["reason"] is not None))[:1]:
+        view, listing = content.comparison_view(visit.connection, comparison), _listing(content.DIF_SORTS)
+        shown |= {"view": view, "page": view.page(**listing), **listing}
+    return shown
+
+
+def _alerts(visit: _Visit) -> Row:
+    state, kind, paging = _choice("state", ("open", "resolved")), _choice("kind", SEVERITY), _paging()
+    is_open = state == "open" if state else None
+    page = views.alert_page(visit.connection, visit.name, is_open=is_open, kind=kind, **paging)
+    return {"page": page, "state": state, "kind": kind, **paging}
+
+
+def _rejected(visit: _Visit) -> Row:
+    reason, paging = request.args.get("reason", ""), _paging()
+    return {
+        "page": views.rejected_page(visit.connection, visit.name, reason=reason, **paging),
+        "reasons": views.rejected_reasons(visit.connection, visit.name),
+        "reason": reason,
+        **paging,
+    }
+
+
+_VIEWS: dict[str, Callable[[_Visit], Row]] = {
+    "bank": _overview,
+    "items": _items,
+    "item": _item,
+    "dif": _dif,
+    "alerts": _alerts,
+    "rejected": _rejected,
+}
+
+
+def _choice(name: str, allowed: Collection[str]) -> str:
+    value = request.args.get(name, "")
+    if value and value not in allowed:
+        abort(400, f'In the address, {name} is "{value}"; expected one of {", ".join(allowed)}.')
+    return value
+
+
+def _paging() -> Row:
+    search = request.args.get("q", "").strip()
+    return {"search": search, "number": request.args.get("page", 1, type=int), "size": ROWS}
+
+
+def _listing(sorts: tuple[str, ...]) -> Row:
+    descending = _choice("order", ("asc", "desc")) != "asc"
+    return {"sort": _choice("sort", sorts) or sorts[0], "descending": descending, **_paging()}
+
+
+def _here(**changes: object) -> str:
+    """This page with some of its query changed. Any change but of the page number starts the list again."""
+    return link(request.path.lstrip("/"), **(request.args.to_dict() | {"page": None} | changes))

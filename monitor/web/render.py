@@ -1,0 +1,68 @@
+"""Fills the templates, in which users' text is always escaped."""
+
+import shlex
+from importlib.resources import files
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from monitor.model.kinds import SEVERITY
+from monitor.model.text import printable
+from monitor.web import formats
+
+STYLE = "\n".join(
+    (files("monitor.web") / "static" / f"{name}.css").read_text(encoding="utf-8")
+    for name in ("frame", "parts", "print")
+)
+
+
+def render(template: str, **context: object) -> str:
+    return _environment.get_template(template).render(context)
+
+
+def link(path: str, /, **query: object) -> str:
+    """Relative, so that a proxy can serve the pages under any path."""
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given, quote_via=quote)}" if given else path
+
+
+def command(verb: str, bank: str, item_id: str) -> str:
+    """A decision on an item, safe to paste into a shell."""
+    return shlex.join(["catmon", verb, "--bank", bank, *["--"] * item_id.startswith("-"), item_id])
+
+
+def _visible(value: object) -> object:
+    """Control characters are spelled out, since some would reorder the text around an id."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_environment = Environment(
+    loader=PackageLoader("monitor.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_visible,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.globals.update(
+    link=link,
+    command=command,
+    SEVERITY=SEVERITY,
+    KIND_NAMES=formats.KIND_NAMES,
+    ACTION_NAMES=formats.ACTION_NAMES,
+    MISSING=formats.MISSING,
+    anchors=None,  # in a report: where each item with a section of its own is found
+)
+_environment.filters.update(
+    amount=formats.count,
+    number=formats.number,
+    percent=formats.percent,
+    probability=formats.probability,
+    p_value=formats.p_value,
+    plural=formats.plural,
+    moment=formats.moment,
+    day=formats.day,
+    ago=formats.ago,
+)
