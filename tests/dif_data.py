@@ -4,8 +4,7 @@ import numpy as np
 
 from monitor.model.batch import Batch, Labels
 from monitor.model.responses import Responses
-from monitor.simulation.banks import calibrated, rasch_bank, three_pl_bank
-from monitor.simulation.programme import Group, Programme, Shift
+from monitor.simulation.dif_scenario import with_focal_group
 
 BY_GROUP = [{"column": "group", "reference": "R"}]
 
@@ -39,16 +38,8 @@ def batch_of(scores, **columns):
 
 
 def adaptive(model, rng, *, attempts, shift=0.0):
-    """A programme whose focal quarter is one SD lower, and the tenth of the items that are shifted for it."""
-    truth = rasch_bank(rng) if model == "1pl" else three_pl_bank(rng)
-    bank = calibrated(truth, rng, responses_per_item=1000 if model == "1pl" else 500)
-    shifted = set(rng.choice(truth.item_id, len(truth) // 10, replace=False).tolist() if shift else ())
-    programme = Programme(
-        truth,
-        bank,
-        test_length=30 if model == "1pl" else 20,
-        batch_size=attempts,
-        shifts=[Shift(item_id, 1, shift, "F") for item_id in shifted],
-        groups={"R": Group(0.75), "F": Group(0.25, -1.0)},
+    """A programme whose focal group is one SD lower, and the items that are shifted for it."""
+    programme = with_focal_group(
+        {"1pl": "rasch", "3pl": "three-pl"}[model], rng, batch_size=attempts, shift=shift
     )
-    return programme, shifted
+    return programme, {each.item_id for each in programme.shifts}

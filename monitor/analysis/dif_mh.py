@@ -12,6 +12,7 @@ from monitor.config.dif import DifMethod
 from monitor.model.arrays import Bools, Ints
 from monitor.model.responses import Responses
 from monitor.stats.ability_matching import ability_strata
+from monitor.stats.ets_classes import LEVEL
 from monitor.stats.mantel_haenszel import MantelHaenszel, mantel_haenszel
 from monitor.stats.purification import Ending, purify
 from monitor.stats.score_groups import merge, score_groups
@@ -92,7 +93,11 @@ def _purified(
             return plain.result
         return _compare(pair(), matching.stratify(pair(), anchor), np.sign(codes[attempts]), method)[0].result
 
-    # An item left out of an adaptive test's matching still chose the items after it, and the bias
-    # from that feeds on itself unless only items of class B or C go.
-    final = purify(compare, matching.anchor, least_delta=1.0 if matching.name == "ability" else 0.0)
+    if matching.name == "score":
+        final = purify(compare, matching.anchor)
+    else:
+        # An item left out of an adaptive test's matching still chose the items after it. The bias
+        # from that feeds on itself, unless only items go whose DIF is sizeable and beyond chance.
+        tested = max(1, int(np.isfinite(plain.result.p).sum()))
+        final = purify(compare, matching.anchor, level=LEVEL / tested, least_delta=1.0)
     return replace(plain, result=final.result, purification=final.ending)

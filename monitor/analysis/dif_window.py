@@ -31,7 +31,10 @@ def pack(batch: Batch, readings: ItemReadings, columns: Iterable[str]) -> bytes:
     """About two bytes a response. Attempt ids, times and all other columns are left behind."""
     used, item = _renumber(batch.responses.item, batch.responses.n_items)
     row = {item_id: n for n, item_id in enumerate(readings.item_id)}
-    known = [row[batch.item_id[j]] for j in used if batch.item_id[j] in row]
+    known = sorted({row[batch.item_id[j]] for j in used if batch.item_id[j] in row})
+    newest = {readings.item_id[n]: readings.item_version[n] for n in known}
+    # As in the step, a response without a version belongs to the item's newest.
+    items = [(batch.item_id[j], batch.item_version[j] or newest.get(batch.item_id[j], "")) for j in used]
     names, codes = {}, []
     for column in columns:
         if column in batch.columns:
@@ -40,8 +43,8 @@ def pack(batch: Batch, readings: ItemReadings, columns: Iterable[str]) -> bytes:
             names[column] = [labels.names[n - 1] if n else "" for n in present]
             codes.append(code)
     text = {
-        "items": [(batch.item_id[j], batch.item_version[j]) for j in used],
-        "newest": [(readings.item_id[n], readings.item_version[n]) for n in known],
+        "items": items,
+        "newest": list(newest.items()),
         "labels": names,
     }
     out = io.BytesIO()

@@ -24,17 +24,18 @@ def purify(
     compare: Callable[[Bools], MantelHaenszel],
     anchor: Bools,
     *,
+    level: float = LEVEL,
     least_delta: float = 0.0,
     max_rounds: int = 10,
 ) -> Purified:
     """Repeat `compare`, which matches on the items marked, without the items of `anchor` that showed DIF.
 
-    Those are the items with p < .05 and a |delta| of at least `least_delta`.
+    Those are the items with p below `level` and a |delta| of at least `least_delta`.
     """
     kept, tried = anchor, [anchor.tobytes()]
     while True:
         result = compare(kept)
-        kept = anchor & ~((result.p < LEVEL) & (abs(result.delta) >= least_delta))
+        kept = anchor & ~((result.p < level) & (abs(result.delta) >= least_delta))
         rounds = len(tried) - 1
         if kept.tobytes() in tried:
             return Purified(result, "settled" if kept.tobytes() == tried[-1] else "cycle", rounds)

@@ -1,0 +1,259 @@
+import json
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sqlalchemy import select
+from typer.testing import CliRunner
+
+from monitor.analysis.changes import retire
+from monitor.analysis.dif_replay import DifReplay
+from monitor.analysis.readings import readings
+from monitor.analysis.state import start
+from monitor.analysis.step import step
+from monitor.cli import app
+from monitor.config.root import BankSettings
+from monitor.service import dif_job
+from monitor.service.dif_job import run_due_checks
+from monitor.simulation.banks import rasch_bank
+from monitor.simulation.programme import Group, Programme, Shift
+from monitor.store import dif_results
+from monitor.store.banks import update_bank
+from monitor.store.commit import commit_outcome, save_state
+from monitor.store.database import open_for_writing
+from monitor.store.dif_window import keep_batch, kept_batches, read_range
+from monitor.store.tables.core import alerts
+from tests.dif_data import BY_GROUP
+
+DAY = 86400.0
+BANK = replace(rasch_bank(np.random.default_rng(0), 30), b=np.linspace(-1.5, 1.5, 30))
+ITEM = "i15"
+
+
+def batches(count, *, until=99, new_version_from=99):
+    """Batch n finishes at noon of day n. ITEM is harder for group F before batch `until`."""
+    shifts = [Shift(ITEM, 1, 1.5, "F"), Shift(ITEM, until, -1.5, "F")]
+    programme = Programme(BANK, BANK, 12, 500, shifts=shifts, groups={"R": Group(0.6), "F": Group(0.4, -0.5)})
+    for number in range(1, count + 1):
+        batch = programme.batch(number, np.random.default_rng(number)).batch
+        versions = ["2" if item == ITEM and number >= new_version_from else "1" for item in BANK.item_id]
+        yield replace(batch, item_version=versions, finished_at=np.full(500, (number + 0.5) * DAY))
+
+
+def settings(**dif):
+    dif = {"groups": BY_GROUP} | dif if dif else None
+    return BankSettings(
+        name="b", items="items.csv", source={"url": "sqlite:///none.db", "table": "t"}, dif=dif
+    )
+
+
+class Daemon:
+    """The two jobs, run by hand."""
+
+    def __init__(self, url, **dif):
+        self.engine, self.bank, self.state = open_for_writing(url), settings(**dif), start(BANK)
+
+    def commit(self, batch):
+        outcome = step(self.state, batch, self.bank)
+        self.state = outcome.state
+        with self.engine.begin() as connection:
+            saved = commit_outcome(connection, "b", batch, outcome, self.bank, now=0)
+            if self.bank.dif:
+                keep_batch(connection, "b", self.state.batches, batch, saved.readings, self.bank.dif)
+
+    def feed(self, stream, *, check=False):
+        for batch in stream:
+            self.commit(batch)
+            if check:
+                self.check()
+
+    def check(self, **options):
+        return run_due_checks(self.engine, self.bank, **options)
+
+    def poll(self, day, *, catching_up=False):
+        with self.engine.begin() as connection:
+            update_bank(connection, "b", polled_at=day * DAY, catching_up=catching_up)
+        return self.check(now=day * DAY)
+
+    def read(self, query, *arguments):
+        with self.engine.connect() as connection:
+            return query(connection, "b", *arguments)
+
+    @property
+    def ranges(self):
+        return [(check["first_batch"], check["last_batch"]) for check in self.read(dif_results.checks)[::-1]]
+
+    @property
+    def alerts(self):
+        query = select(alerts.c.item_id, alerts.c.batch, alerts.c.state).filter_by(kind="dif").order_by("id")
+        with self.engine.connect() as connection:
+            return [tuple(row) for row in connection.execute(query)]
+
+
+@pytest.fixture
+def daemon(tmp_path):
+    made = []
+
+    def make(url=None, **dif):
+        made.append(Daemon(url or f"sqlite:///{tmp_path}/{len(made)}.db", **dif))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.engine.dispose()
+
+
+def replayed(bank, stream):
+    replay, state, stream = DifReplay(bank.dif, "1pl"), start(BANK), list(stream)
+    times = [batch.finished_at.max() for batch in stream[1:]] + [np.inf]
+    keys = []
+    for batch, time in zip(stream, times, strict=True):
+        state = step(state, batch, bank).state
+        keys.append(
+            [f.item_id for f in replay.add(state.batches, batch, readings(state), next_finished_at=time)]
+        )
+    return replay.checks, keys
+
+
+def test_an_alert_fires_once_and_resolves_when_the_evidence_goes(daemon, state_url):
+    live = daemon(state_url, every_batches=2, window_batches=4)
+    live.feed(batches(10, until=5), check=True)
+    assert live.ranges == [(1, 2), (1, 4), (3, 6), (5, 8), (7, 10)]
+    assert live.alerts == [(ITEM, 2, "resolved")]
+    assert [row["flagged"] for row in live.read(dif_results.item_history, ITEM)] == [True] * 3 + [False] * 2
+    assert sum(row["items"] for row in live.read(dif_results.class_counts, 10)) == 30
+    assert live.check() == 0
+
+
+def test_a_backlog_and_a_replay_give_the_results_and_alerts_of_a_live_run(daemon):
+    live, late = (daemon(every_batches=2, window_batches=4) for _ in range(2))
+    live.feed(batches(10, new_version_from=5), check=True)
+    late.feed(batches(10, new_version_from=5))
+    assert late.check() == 5
+    assert late.alerts == live.alerts == [(ITEM, 2, "resolved"), (ITEM, 6, "firing")]
+    checks, keys = replayed(live.bank, batches(10, new_version_from=5))
+    assert keys == [[]] + [[ITEM]] * 3 + [[]] + [[ITEM]] * 5
+    for check in checks:
+        stored = live.read(dif_results.results, check.last_batch)
+        assert stored == late.read(dif_results.results, check.last_batch)
+        assert [(r["alpha"], r["t"]) for r in stored] == [
+            (r.alpha, r.t) for r in check.comparisons[0].results
+        ]
+
+
+def test_the_window_holds_only_what_a_coming_check_reads_and_no_attempt_id(daemon):
+    live = daemon(every_batches=2, window_batches=5, keep_checks=2)
+    live.feed(batches(8), check=True)
+    assert sorted(live.read(kept_batches)) == [6, 7, 8]
+    assert live.ranges == [(2, 6), (4, 8)]
+    assert not live.read(dif_results.results, 4)
+    data = live.read(read_range, 8, 8)[8]
+    assert b"b0008-" not in data
+    assert len(data) < 2 * 500 * 12
+
+
+def test_batches_between_short_windows_are_never_stored(daemon):
+    late = daemon(every_batches=4, window_batches=2)
+    late.feed(batches(9))
+    assert sorted(late.read(kept_batches)) == [3, 4, 7, 8]
+    late.check()
+    assert late.ranges == [(3, 4), (7, 8)]
+    assert not late.read(kept_batches)
+
+
+def test_checks_switched_on_later_start_there_and_leave_nothing_when_switched_off(daemon):
+    live, stream = daemon(), list(batches(8))
+    live.feed(stream[:5], check=True)
+    live.bank = settings(every_batches=2)
+    live.feed(stream[5:], check=True)
+    assert live.ranges == [(6, 6), (6, 8)]
+    live.bank = settings()
+    live.check()
+    assert [state for _, _, state in live.alerts] == ["resolved"]
+    assert not live.read(kept_batches)
+
+
+def test_a_stop_comes_between_checks_and_the_rest_follow_later(daemon):
+    late = daemon(every_batches=2)
+    late.feed(batches(6))
+    assert late.check(stopping=lambda: bool(late.ranges)) == 1
+    assert late.check() == 2
+
+
+def test_batches_commit_during_a_check_and_two_processes_commit_it_once(daemon, state_url, monkeypatch):
+    live, stream = daemon(state_url, every_batches=2), list(batches(3))
+    live.feed(stream[:2])
+    real, computing, go_on, ran = dif_job.scheduled_check, threading.Event(), threading.Event(), []
+
+    def slow(*arguments, **options):
+        if not computing.is_set():
+            computing.set()
+            assert go_on.wait(60)
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(dif_job, "scheduled_check", slow)
+    first = threading.Thread(target=lambda: ran.append(live.check()))
+    first.start()
+    assert computing.wait(60)
+    live.commit(stream[2])
+    ran.append(live.check())
+    go_on.set()
+    first.join()
+    assert ran == [1, 0]
+    assert (live.ranges, live.alerts) == ([(1, 2)], [(ITEM, 2, "firing")])
+
+
+def test_a_retired_item_keeps_no_alert_open_and_raises_none(daemon):
+    live, stream = daemon(every_batches=2), list(batches(4))
+    live.feed(stream[:2], check=True)
+    live.state = retire(live.state, [ITEM])
+    with live.engine.begin() as connection:
+        save_state(connection, "b", live.state, live.bank, now=0)
+    live.check()
+    assert live.alerts == [(ITEM, 2, "resolved")]
+    live.feed(stream[2:], check=True)
+    assert live.alerts == [(ITEM, 2, "resolved")]
+
+
+def test_a_reference_that_never_occurs_is_stored_as_an_error_and_blocks_nothing(daemon):
+    live = daemon(every_batches=1, groups=[{"column": "group", "reference": "M"}])
+    live.feed(batches(2), check=True)
+    check = live.read(dif_results.latest_check)
+    assert check["last_batch"] == 2
+    assert '"F", "R"' in check["errors"][0]
+
+
+def test_cron_checks_what_had_finished_by_its_time_as_a_replay_does(daemon):
+    live = daemon(cron="0 0 * * sun", window_batches=4)  # days 3 and 10 are Sundays
+    for day, batch in enumerate(batches(11), 1):
+        live.commit(batch)
+        live.poll(day + 0.6)
+    assert live.ranges == [(1, 2), (6, 9)]
+    assert sorted(live.read(kept_batches)) == [8, 9, 10, 11]
+    checks, _ = replayed(live.bank, batches(11))
+    assert [(check.first_batch, check.last_batch) for check in checks] == [(1, 2), (6, 9), (8, 11)]
+
+
+def test_cron_times_missed_during_downtime_give_one_check_once_the_backlog_is_gone(daemon):
+    live, stream = daemon(cron="0 0 * * *", window_batches=4), list(batches(9))
+    live.feed(stream[:2])
+    assert live.poll(2.6) == 1
+    assert live.check(now=9.6 * DAY) == 0  # the source has not been polled since the restart
+    for batch in stream[2:]:
+        live.commit(batch)
+        assert live.poll(9.6, catching_up=True) == 0
+    assert (live.poll(9.6), live.poll(9.7)) == (1, 0)
+    assert live.ranges == [(1, 1), (5, 8)]
+
+
+def test_dif_results_prints_a_stored_check(daemon, tmp_path):
+    live = daemon(f"sqlite:///{tmp_path}/catmon.db", every_batches=2)
+    live.feed(batches(4), check=True)
+    bank = {"name": "b", "items": "items.csv", "source": {"url": "sqlite:///none.db", "table": "t"}}
+    (tmp_path / "config.yaml").write_text(json.dumps({"banks": [bank | {"dif": {"groups": BY_GROUP}}]}))
+    command = ["dif-results", "-c", str(tmp_path / "config.yaml"), "--flagged", "--format", "json"]
+    done = CliRunner().invoke(app, [*command, "--batch", "2"])
+    assert [(row["item_id"], row["disadvantaged"]) for row in json.loads(done.stdout)] == [(ITEM, "F")]
+    assert "Batches 1 to 2: 1,000 attempts." in done.stderr
+    assert "ended with: 2, 4" in str(CliRunner().invoke(app, [*command, "--batch", "3"]).exception)
