@@ -10,9 +10,9 @@ from monitor.model.kinds import Model
 from monitor.model.text import unescape_cell
 from monitor.sheets.sheet import LINE, quoted
 
-_STEEPEST = 50
-_FLATTEST = 1e-4
-_FARTHEST_LOGIT = 40
+STEEPEST = 50
+FLATTEST = 1e-4
+FARTHEST_LOGIT = 40
 _OPTIONAL = ("a", "c", "se_a", "se_b", "cov_ab")
 
 
@@ -96,11 +96,11 @@ def _checked(table: ItemTable, rows: pl.DataFrame) -> pl.DataFrame:
         pl.col(place).is_not_null(),
         "a number. Remove an item that has no calibration yet",
     )
-    _require(table, rows, "a", a.is_between(_FLATTEST, _STEEPEST), f"a slope above 0 and at most {_STEEPEST}")
+    _require(table, rows, "a", a.is_between(FLATTEST, STEEPEST), f"a slope above 0 and at most {STEEPEST}")
     if place == "intercept":
         rows = rows.with_columns(b=-pl.col("intercept") / a)
     _require(
-        table, rows, place, (a * b).abs() <= _FARTHEST_LOGIT, "a value in logits, not on a reporting scale"
+        table, rows, place, (a * b).abs() <= FARTHEST_LOGIT, "a value in logits, not on a reporting scale"
     )
     _require(table, rows, "c", c.is_between(0, 1, closed="left"), "a chance of guessing, from 0 to below 1")
     for name in ("se_a", "se_b"):

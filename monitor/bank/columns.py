@@ -75,7 +75,7 @@ def read_named_columns(sheet: Sheet) -> ItemTable:
     return ItemTable(sheet, format, rows, metric, names, tuple(notes))
 
 
-def _role(name: str) -> str | None:
+def parameter_of(name: str) -> str | None:
     """What a column holds, by a name such as `b`, `Difficulty (b)`, `b_param` or `SE(b)`."""
     spellings = (key(name), key(re.sub(r"\(.*", "", name[:100])))
     return next(
@@ -87,7 +87,7 @@ def _find_roles(sheet: Sheet) -> dict[str, int]:
     found: dict[str, int] = {}
     previous = None
     for at, name in enumerate(sheet.header):
-        role = _role(name)
+        role = parameter_of(name)
         if role == "se" and previous in ("a", "b", "c", "d", "intercept") and _repeats_errors(sheet.header):
             role = f"se_{previous}" if previous in ("a", "b") else None
         if role in found:
@@ -117,7 +117,7 @@ def _refuse_misspellings(sheet: Sheet, found: dict[str, int]) -> None:
     for role, word in (("a", "discrimination"), ("c", "guessing")):
         for name in sheet.header if role not in found else ():
             spelled = key(name)[:100]
-            if _role(name) is None and (
+            if parameter_of(name) is None and (
                 word[:5] in spelled or difflib.get_close_matches(spelled, [word], cutoff=0.8)
             ):
                 raise InputError(

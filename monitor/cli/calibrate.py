@@ -40,10 +40,10 @@ def calibrate(
 ) -> None:
     """Estimate item parameters by marginal maximum likelihood, and print an item file (D = 1)."""
     from monitor.analysis.calibration import calibrate_batch
-    from monitor.bank.write import COLUMNS, item_rows
+    from monitor.bank.write import COLUMNS, item_rows, loadable
 
     fixed = files.read_bank(anchors, model=model, scaling=scaling)
-    batch = files.read_file(
+    read = files.read_file(
         file,
         groups=[group] if group else [],
         bank=fixed,
@@ -54,13 +54,20 @@ def calibrate(
         missing=missing,
         dates=dates,
         skip_bad_rows=skip_bad_rows,
-    ).batch
+    )
     chosen = files.model_of(model) or (fixed.model if fixed else "2pl")
-    fit = calibrate_batch(batch, model=chosen, guessing=guessing, group=group, anchors=fixed)
+    fit = calibrate_batch(read.batch, model=chosen, guessing=guessing, group=group, anchors=fixed)
     say(f"{chosen.upper()}: log likelihood {fit.log_likelihood:.3f} after {fit.iterations} iterations")
     for name, mean, sd in zip(fit.groups, fit.ability_mean, fit.ability_sd, strict=True):
         who = f" of {group} {name or '(no label)'}" if group else ""
         say(f"ability{who}: mean {mean:.3f}, SD {sd:.3f}")
-    print_rows(item_rows(fit.bank, fit.responses), COLUMNS, format)
+    place = {item: at for at, item in enumerate(read.item_order)}
+    rows = []
+    for row, is_loadable in zip(item_rows(fit.bank, fit.responses), loadable(fit.bank), strict=True):
+        if is_loadable:
+            rows.append(row)
+        else:
+            say(f"warning: item {row['item_id']} is left out, with a = {row['a']:.3f}; check its key")
+    print_rows(sorted(rows, key=lambda row: place[str(row["item_id"])]), COLUMNS, format)
     if not fit.converged:
         raise RunError("the estimates above did not converge; try a simpler model, or more responses")

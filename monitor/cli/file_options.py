@@ -84,6 +84,7 @@ def read_file(
     ignore: list[str] | None = None,
     missing: list[str] | None = None,
     dates: Dates | None = None,
+    timezone: str = "UTC",
     skip_bad_rows: bool = False,
 ) -> "ResponseFile":
     """Read the responses, and tell the user what was read and what was left out."""
@@ -97,6 +98,7 @@ def read_file(
         ignore=tuple(ignore or ()),
         missing=tuple(missing or ()),
         dates=None if dates is None else dates.value,
+        timezone=timezone,
         skip_bad_rows=skip_bad_rows,
     )
     read = read_responses(path, options, groups=groups, bank=bank)

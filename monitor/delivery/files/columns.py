@@ -1,6 +1,6 @@
 """Finds a response file's columns by their usual names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from monitor.model.errors import InputError
 from monitor.sheets.sheet import Sheet, key, listed
@@ -52,10 +52,16 @@ def find_column(sheet: Sheet, name: str) -> int | None:
     return found[0] if found else None
 
 
-def find_roles(sheet: Sheet, mapped: Mapping[str, str], *, taken: Sequence[int] = ()) -> dict[str, int]:
+def find_columns(sheet: Sheet, names: Sequence[str]) -> dict[str, int]:
+    """Those of these columns that the sheet has."""
+    return {name: at for name in names if (at := find_column(sheet, name)) is not None}
+
+
+def find_roles(sheet: Sheet, mapped: Mapping[str, str], *, taken: Collection[int] = ()) -> dict[str, int]:
     """Where the standard columns are, as far as the sheet has them."""
     found = {role: at for role, name in mapped.items() if (at := find_column(sheet, name)) is not None}
-    free = {key(name) for at, name in enumerate(sheet.header) if at not in (*taken, *found.values())}
+    used = {*taken, *found.values()}
+    free = {key(name) for at, name in enumerate(sheet.header) if at not in used}
     matches = {
         role: [name for name in names if name in free]
         for role, names in USUAL_NAMES.items()

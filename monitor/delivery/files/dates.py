@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from monitor.delivery.files.options import DateOrder
+from monitor.delivery.files.options import DateOrder, FileOptions
 from monitor.delivery.times import unix_seconds
 from monitor.sheets.numbers import as_number
 from monitor.sheets.sheet import LINE, Sheet, quoted
@@ -20,8 +20,14 @@ _EXCEL_EPOCH = -25_569  # in Unix days
 _MILLISECONDS = 1e11  # as seconds, the year 5138
 
 
-def finish_times(sheet: Sheet, rows: pl.DataFrame, *, order: DateOrder | None, timezone: str) -> pl.Series:
-    """The column finished_at in Unix seconds. A time that cannot be read is refused."""
+def with_finish_times(sheet: Sheet, rows: pl.DataFrame, options: FileOptions) -> pl.DataFrame:
+    """The rows with finished_at in Unix seconds, or without it if it is empty. A bad time is refused."""
+    if "finished_at" not in rows.columns or rows["finished_at"].null_count() == len(rows):
+        return rows.drop("finished_at", strict=False)
+    return rows.with_columns(_finish_times(sheet, rows, order=options.dates, timezone=options.timezone))
+
+
+def _finish_times(sheet: Sheet, rows: pl.DataFrame, *, order: DateOrder | None, timezone: str) -> pl.Series:
     distinct = (
         rows.select(LINE, text=pl.col("finished_at").cast(pl.String))
         .drop_nulls()
@@ -42,7 +48,7 @@ def finish_times(sheet: Sheet, rows: pl.DataFrame, *, order: DateOrder | None, t
 
 
 def _from_numbers(text: pl.Series) -> pl.Series:
-    """A column of numbers is Unix seconds, unless all are Excel's days, milliseconds or dates such as 20240331."""
+    """Numbers are Unix seconds, unless all are Excel's days, milliseconds or dates such as 20240331."""
     number = pl.select(as_number(pl.lit(text))).to_series()
     if number.null_count() or number.is_empty():
         return text

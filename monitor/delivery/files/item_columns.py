@@ -138,16 +138,17 @@ def _not_a_score(sheet: Sheet, wide: Wide, columns: list[int]) -> InputError:
     odd = cells.filter(~as_scores(cells["value"]).is_in([0.0, 1.0])).row(0, named=True)
     return sheet.error(
         wide.attempts[odd["row"], LINE],
-        f"{sheet.header[odd['column']]} is {quoted(odd['value'])}; expected 0 for wrong, 1 for right or an empty "
-        "cell. Recode the scores, or name the columns that are no items with --ignore",
+        f"{sheet.header[odd['column']]} is {quoted(odd['value'])}; expected 0 for wrong, 1 for right or "
+        "an empty cell. Recode the scores, or name the columns that are no items with --ignore",
     )
 
 
 def _check_names(sheet: Sheet, items: dict[int, str]) -> None:
     if len(items) < 2:
         raise InputError(
-            f"{sheet.name} has neither the columns attempt_id, item_id and score, nor a column of 0 and 1 for each "
-            f"item; if its columns have other names, pass --column item_id=NAME. They are {listed(sheet.header)}"
+            f"{sheet.name} has neither the columns attempt_id, item_id and score, nor a column of 0 and 1 "
+            "for each item; if its columns have other names, pass --column item_id=NAME. "
+            f"They are {listed(sheet.header)}"
         )
     if len(items) > limits.ITEMS:
         raise InputError(f"{sheet.name} has {len(items):,} items; the limit is {limits.ITEMS:,}")
@@ -156,7 +157,8 @@ def _check_names(sheet: Sheet, items: dict[int, str]) -> None:
     for at, name in items.items():
         if not name or len(name) > limits.ID_LENGTH:
             raise InputError(
-                f"{sheet.name}: column {at + 1} holds scores; expected a name of 1 to {limits.ID_LENGTH} characters above it"
+                f"{sheet.name}: column {at + 1} holds scores; expected a name of 1 to "
+                f" {limits.ID_LENGTH} characters above it"
             )
     name, count = Counter(items.values()).most_common(1)[0]
     if count > 1:

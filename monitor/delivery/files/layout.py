@@ -17,7 +17,7 @@ _ROWS_TO_JUDGE = 3
 
 @dataclass(frozen=True)
 class Wide:
-    """`attempts` has LINE, attempt_id and the named columns. `cells` has row (of `attempts`), column and value."""
+    """`attempts` has LINE, attempt_id and the named columns; `cells` has its row, column and value."""
 
     attempts: pl.DataFrame
     cells: pl.DataFrame
@@ -112,7 +112,7 @@ def _refuse_repeats(sheet: Sheet, attempts: pl.DataFrame) -> None:
         first = ids.filter(pl.col("attempt_id") == name)[0, LINE]
         raise sheet.error(
             line,
-            f"the id {quoted(name)} is also in {sheet.unit} {first}; expected one row for each attempt. If the id "
-            "is another column, or the file has a row for each response, name the columns with "
+            f"the id {quoted(name)} is also in {sheet.unit} {first}; expected one row for each attempt. "
+            "If the id is another column, or the file has a row for each response, name the columns with "
             "--column attempt_id=NAME or --column item_id=NAME",
         )

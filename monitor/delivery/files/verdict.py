@@ -73,6 +73,6 @@ def _refuse_missing_codes(sheet: Sheet, rows: pl.DataFrame, items: list[str]) ->
     for row in codes.head(1).iter_rows(named=True):
         raise sheet.error(
             row[LINE],
-            f"item {row['item_id']} has the score {quoted(row['score'])}; expected 0 or 1. {_MISSING_ADVICE}, "
-            "and if the item is polytomous, name it with --ignore",
+            f"item {row['item_id']} has the score {quoted(row['score'])}; expected 0 or 1. "
+            f"{_MISSING_ADVICE}, and if the item is polytomous, name it with --ignore",
         )

@@ -1,0 +1,34 @@
+"""A bank for a programme that has no item file."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.analysis.calibration import calibrate_batch
+from monitor.bank.write import loadable, only
+from monitor.model.arrays import Ints
+from monitor.model.bank import Bank
+from monitor.model.batch import Batch
+from monitor.model.errors import InputError
+from monitor.model.kinds import Model
+
+_FEWEST_RESPONSES = 30
+
+
+def first_bank(batch: Batch, model: Model) -> tuple[Bank, Ints]:
+    """Calibrate on these attempts; also give each item's number of responses.
+
+    An item that they say too little about is left out, so that it takes its baseline from later responses.
+    """
+    # Of an item's versions, only the last one given goes on.
+    last = np.full(len(batch.item_id), -1)
+    np.maximum.at(last, batch.responses.item, batch.responses.attempt)
+    newest = {batch.item_id[item]: item for item in np.argsort(last, kind="stable").tolist()}
+    current = np.isin(batch.responses.item, list(newest.values()))
+    fit = calibrate_batch(replace(batch, responses=batch.responses.where(current), seconds=None), model=model)
+    keep = loadable(fit.bank) & (fit.responses >= _FEWEST_RESPONSES)
+    if not keep.any():
+        raise InputError(
+            f"{len(batch):,} attempts are too few to calibrate on: no item has {_FEWEST_RESPONSES} responses"
+        )
+    return only(fit.bank, keep), fit.responses[keep]
