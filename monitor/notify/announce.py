@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, Engine, RowMapping
 
 from monitor.notify.channel import Channel
-from monitor.notify.grouping import Row, incident_for
+from monitor.notify.grouping import Row, beginning, incident_for
 from monitor.notify.message import Alert, Message, Update, new_key, reaches
 from monitor.store import outbox, outbox_incidents
 from monitor.store.banks import lock_bank
@@ -95,9 +95,9 @@ def _place(
         incident = incident_for(alert, incidents)
         (placed[incident["key"]] if incident else unplaced[alert["kind"]]).append(alert)
     for kind, members in unplaced.items():
-        key, batch = new_key(), max(alert["batch"] for alert in members)
+        key = new_key()
         outbox_incidents.open_incident(
-            connection, {"key": key, "bank": bank, "kind": kind, "batch": batch, "opened_at": now}
+            connection, {"key": key, "bank": bank, "kind": kind, "opened_at": now, **beginning(members)}
         )
         placed[key] = members
     for key, members in placed.items():

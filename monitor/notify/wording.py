@@ -61,7 +61,7 @@ def name(alert: Alert) -> str:
 def account(alert: Alert) -> str:
     """The evidence for an alert that fires, or else what became of it."""
     if alert.state == "firing":
-        return one_line(f"{alert.summary} {_figures(alert)}")
+        return one_line(f"{alert.summary} Found in batch {alert.batch}.")
     return one_line(f"[{alert.state}] {alert.reason or alert.summary}")
 
 
@@ -84,14 +84,3 @@ def shorten(text: str, limit: int) -> str:
 
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
-
-
-def _figures(alert: Alert) -> str:
-    forms = {
-        "probability": "probability {:.3f}",
-        "share": "known share {:.0%}",
-        "onset_batch": "onset in batch {:.0f}",
-    }
-    evidence = alert.evidence
-    figures = [form.format(evidence[key]) for key, form in forms.items() if evidence.get(key) is not None]
-    return f"({', '.join([*figures, f'found in batch {alert.batch}'])})"

@@ -21,7 +21,7 @@ BASE_URL = "https://catmon.example.org"
 
 def leak(item_id, onset=1):
     evidence = {"probability": 0.97, "share": 0.2, "onset_batch": onset, "ring": [item_id]}
-    return Finding("disclosed", item_id, "It is probably known.", evidence)
+    return Finding("disclosed", item_id, f"Known to about 20% since batch {onset}.", evidence)
 
 
 def finding(kind, item_id="Q1"):

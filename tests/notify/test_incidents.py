@@ -33,10 +33,14 @@ def test_fifty_items_found_over_several_batches_page_once_and_resolve_together(s
     assert (len(pagerduty.pages), pagerduty.open, pagerduty.violations) == (1, {}, [])
 
 
-@pytest.mark.parametrize(("batch", "onset"), [(20, 18), (60, 10)], ids=["later leak", "much later find"])
-def test_news_pages_again_while_the_first_incident_is_open(scene, pagerduty, batch, onset):
+@pytest.mark.parametrize(
+    ("first_found", "batch", "onset"),
+    [(12, 17, 16), (24, 25, 23), (12, 60, 10)],
+    ids=["later leak", "later leak just as the first is found", "much later find"],
+)
+def test_news_pages_again_while_the_first_incident_is_open(scene, pagerduty, first_found, batch, onset):
     scene.configure(pagerduty.settings())
-    scene.find(leak("Q1", onset=10), batch=12)
+    scene.find(leak("Q1", onset=10), batch=first_found)
     scene.drain()
     scene.find(leak("Q2", onset=onset), batch=batch)
     scene.drain()

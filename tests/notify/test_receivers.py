@@ -60,7 +60,7 @@ def test_a_message_names_bank_item_evidence_share_and_onset_and_links_to_both_pa
     for receiver in (pagerduty, slack):
         text = receiver.taken[0].body.decode().replace("&amp;", "&")
         assert "nursing: 1 item probably leaked (Q17)" in text
-        assert "probability 0.970, known share 20%, onset in batch 9, found in batch 12" in text
+        assert "Known to about 20% since batch 9. Found in batch 12." in text
         assert f"{BASE_URL}/item?bank=nursing&id=Q17" in text
         assert f"{BASE_URL}/runbook#disclosed" in text
 

@@ -11,7 +11,8 @@ incidents = Table(
     Column("key", Text, primary_key=True),  # random, so that it is new to a pager even if the state is
     Column("bank", Text, nullable=False),
     Column("kind", Text, nullable=False),
-    Column("batch", Integer, nullable=False),  # of the latest alert that it opened with
+    Column("batch", Integer, nullable=False),  # this and the onset: the latest among its first alerts
+    Column("onset", Integer, nullable=False),
     Column("opened_at", Double, nullable=False),
     Column("resolved_at", Double),
     Index(None, "bank", "resolved_at"),
