@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, Engine, RowMapping
 
+from monitor.model.kinds import SEVERITY, Severity
 from monitor.notify.channel import Channel
 from monitor.notify.grouping import Row, beginning, incident_for
 from monitor.notify.message import Alert, Message, Update, new_key, reaches
@@ -23,53 +24,58 @@ LONGEST_WAIT_SECONDS = 3600
 
 def announce(
     engine: Engine, bank: str, channels: Sequence[Channel], *, now: float, wait: bool = True
-) -> None:
-    """Queue at most one message for each channel. Without `wait`, a backlog holds nothing back."""
+) -> bool:
+    """Queue at most one message for each channel. False if new alerts still `wait` for a backlog's end."""
     wanted = {channel.name: (channel.settings.type, channel.settings.min_severity) for channel in channels}
-    with engine.connect() as connection:
-        news = _fresh(connection, bank, now, wait) or outbox_incidents.changed_alerts(connection, bank)
+    with engine.connect() as connection:  # a first look, which takes no lock
+        fresh, held = _fresh(connection, bank, now, wait)
+        news = fresh or outbox_incidents.changed_alerts(connection, bank)
         if not news and outbox.known_receivers(connection, bank) == wanted:
-            return
+            return not held
 
     with engine.begin() as connection:
         lock_bank(connection, bank)
         changes = _record_changes(connection, bank, now)
-        for key, members in _place(connection, bank, _fresh(connection, bank, now, wait), now).items():
+        fresh, held = _fresh(connection, bank, now, wait)
+        for key, members in _place(connection, bank, fresh, now).items():
             changes[key] += members
         known = outbox.known_receivers(connection, bank)
         standing = [
-            (incident, open_alerts(connection, incident))
+            (incident, _alerts(changes[incident["key"]]), open_alerts(connection, incident))
             for incident in outbox_incidents.current_incidents(connection, bank, resolved_since=now)
             if incident["key"] in changes or known != wanted
         ]
         for channel in channels:
             updates = []
-            for incident, alerts in standing:
-                changed = [Alert.model_validate(dict(row)) for row in changes[incident["key"]]]
-                update = Update.of(incident, alerts, changed)
-                if not _was_told(known.get(channel.name), channel, update):
-                    update = Update.of(incident, alerts, alerts)
-                if update.changed and reaches(update.severity, channel.settings.min_severity):
-                    updates.append(update)
+            for incident, changed, still_open in standing:
+                severity = SEVERITY[incident["kind"]]
+                untold = changed if _was_told(known.get(channel.name), channel, severity) else still_open
+                if untold and reaches(severity, channel.settings.min_severity):
+                    updates.append(Update.of(incident, still_open, untold))
             if updates:
                 _enqueue(connection, channel, Message(bank=bank, updates=tuple(updates)), now)
         outbox.set_receivers(connection, bank, wanted)
+    return not held
 
 
 def open_alerts(connection: Connection, incident: Row) -> list[Alert]:
-    rows = outbox_incidents.open_members(connection, incident["key"])
+    return _alerts(outbox_incidents.open_members(connection, incident["key"]))
+
+
+def _alerts(rows: Sequence[RowMapping]) -> list[Alert]:
     return [Alert.model_validate(dict(row)) for row in rows]
 
 
-def _fresh(connection: Connection, bank: str, now: float, wait: bool) -> Sequence[RowMapping]:
+def _fresh(connection: Connection, bank: str, now: float, wait: bool) -> tuple[Sequence[RowMapping], bool]:
+    """The new alerts to announce now, and whether they are held back instead."""
     fresh = outbox_incidents.fresh_alerts(connection, bank)
     held = (
         wait
-        and fresh
+        and len(fresh) > 0
         and now - fresh[0]["fired_at"] < LONGEST_WAIT_SECONDS
         and outbox_incidents.catching_up(connection, bank, progress_since=now - STALLED_SECONDS)
     )
-    return [] if held else fresh
+    return [] if held else fresh, held
 
 
 def _record_changes(connection: Connection, bank: str, now: float) -> defaultdict[str, list[RowMapping]]:
@@ -105,9 +111,9 @@ def _place(
     return placed
 
 
-def _was_told(known: tuple[str, str] | None, channel: Channel, update: Update) -> bool:
+def _was_told(known: tuple[str, str] | None, channel: Channel, severity: Severity) -> bool:
     """A receiver that is new, or newly takes this severity, has heard nothing of the incident."""
-    return known is not None and known[0] == channel.settings.type and reaches(update.severity, known[1])
+    return known is not None and known[0] == channel.settings.type and reaches(severity, known[1])
 
 
 def _enqueue(connection: Connection, channel: Channel, message: Message, now: float) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -42,7 +41,8 @@ class Dispatcher:
         self._config = config
         self._stopping = threading.Event()
         self._senders: list[Sender] = []
-        self._running: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._running: dict[str, threading.Lock] = {}
+        self._announced: dict[str, int | None] = {}  # each bank's latest event, once nothing is left to say
         self._failing: set[str] = set()
 
     def schedule(self, scheduler: BaseScheduler) -> None:
@@ -53,15 +53,14 @@ class Dispatcher:
             if job.executor == _EXECUTOR:
                 job.remove()
         self._renew()
-        banks = [bank.name for bank in self._config().banks]
         jobs: list[tuple[str, Callable[[], None], int]] = [
-            *((f"announce {name}", partial(self._announce, name), INTERVAL_SECONDS) for name in banks),
+            ("announce", self._announce_all, INTERVAL_SECONDS),
             ("prune", self._prune, PRUNE_SECONDS),
             *((f"send {sender.channel.name}", sender.run, INTERVAL_SECONDS) for sender in self._senders),
         ]
         for name, work, seconds in jobs:
             scheduler.add_job(
-                partial(self._alone, name, self._running[name], work),
+                partial(self._alone, name, work),
                 "interval",
                 seconds=seconds,
                 name=f"notify: {name}",
@@ -108,14 +107,25 @@ class Dispatcher:
             Sender(self._engine, channel, self._active_banks, self._stopping)
             for channel in channels(config.notify, config.http.base_url)
         ]
+        self._announced = {}  # replaced after the senders, so that a job in progress cannot fill it
 
     def _active_banks(self) -> list[str]:
         return [name for name, bank in list(self._health.banks.items()) if bank.active]
 
+    def _announce_all(self) -> None:
+        banks = self._active_banks()
+        for bank in self._announced.keys() - banks:
+            self._announced.pop(bank, None)
+        for bank in banks:
+            self._alone(f"announce {bank}", partial(self._announce, bank))
+
     def _announce(self, bank: str, *, wait: bool = True) -> None:
-        if bank in self._active_banks():
-            current = [sender.channel for sender in self._senders]
-            announce(self._engine, bank, current, now=time.time(), wait=wait)
+        announced, current = self._announced, [sender.channel for sender in self._senders]
+        with self._engine.connect() as connection:
+            event = outbox_incidents.latest_event(connection, bank)
+        news = (bank, event) not in announced.items()
+        if news and announce(self._engine, bank, current, now=time.time(), wait=wait):
+            announced[bank] = event
 
     def _prune(self) -> None:
         before = time.time() - KEPT_SECONDS
@@ -124,8 +134,9 @@ class Dispatcher:
                 outbox.prune_orphans(connection, bank, queued_before=before)
                 outbox_incidents.prune_incidents(connection, bank, resolved_before=before)
 
-    def _alone(self, name: str, running: threading.Lock, work: Callable[[], None]) -> None:
+    def _alone(self, name: str, work: Callable[[], None]) -> None:
         """Run a job unless it is running, also from before a reload. A lasting fault is logged once."""
+        running = self._running.setdefault(name, threading.Lock())
         if self._stopping.is_set() or not running.acquire(blocking=False):
             return
         try:

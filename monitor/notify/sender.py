@@ -2,13 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 
 import httpx
 import structlog
 from sqlalchemy import Engine, RowMapping
 
+from monitor.model.kinds import SEVERITY
 from monitor.notify.alertmanager import RESOLVES_REPEATED_SECONDS
 from monitor.notify.announce import open_alerts
 from monitor.notify.channel import Channel
@@ -75,7 +76,12 @@ class Sender:
             stored = outbox.read_message(connection, entry)
         if stored is None:
             return True
-        if not self._send(Message.model_validate(stored), stored=True):
+        message = Message.model_validate(stored)
+        if self.channel.settings.type == "alertmanager":
+            # Told the past, a peer that was down would page for what the others have seen resolved.
+            present = self._standing(message.bank, 0, only=entry["incidents"])
+            message = message.model_copy(update={"updates": present})
+        if not self._send(message, stored=True):
             return False
         with self._engine.begin() as connection:
             outbox.record_sent(connection, self.channel.name, entry)
@@ -119,9 +125,16 @@ class Sender:
             return
         for bank in self._banks():
             self._heartbeat_at = time.monotonic() + settings.heartbeat.total_seconds()
-            with self._engine.connect() as connection:
-                since = time.time() - RESOLVES_REPEATED_SECONDS
-                incidents = outbox_incidents.current_incidents(connection, bank, resolved_since=since)
-                updates = [Update.of(each, open_alerts(connection, each), ()) for each in incidents]
-            wanted = [update for update in updates if reaches(update.severity, settings.min_severity)]
-            yield Message(bank=bank, updates=tuple(wanted))
+            yield Message(bank=bank, updates=self._standing(bank, time.time() - RESOLVES_REPEATED_SECONDS))
+
+    def _standing(self, bank: str, resolved_since: float, only: Collection[str] = ()) -> tuple[Update, ...]:
+        """Where the bank's incidents stand now."""
+        with self._engine.connect() as connection:
+            return tuple(
+                Update.of(incident, open_alerts(connection, incident), ())
+                for incident in outbox_incidents.current_incidents(
+                    connection, bank, resolved_since=resolved_since
+                )
+                if reaches(SEVERITY[incident["kind"]], self.channel.settings.min_severity)
+                and (not only or incident["key"] in only)
+            )

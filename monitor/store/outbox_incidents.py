@@ -14,6 +14,11 @@ _MEMBERS = incidents.join(incident_alerts, incident_alerts.c.incident == inciden
 )
 
 
+def latest_event(connection: Connection, bank: str) -> int | None:
+    """It changes whenever one of the bank's alerts changes its state."""
+    return connection.scalar(select(func.max(alert_events.c.id)).where(alert_events.c.bank == bank))
+
+
 def fresh_alerts(connection: Connection, bank: str) -> Sequence[RowMapping]:
     """Open alerts that belong to no incident yet."""
     announced = select(incident_alerts).where(incident_alerts.c.alert_id == alerts.c.id).exists()

@@ -1,6 +1,7 @@
 import logging
 import time
 from contextlib import closing
+from datetime import UTC, datetime
 from email.utils import formatdate
 
 import pytest
@@ -142,3 +143,29 @@ def test_retry_after_is_read_as_seconds_or_a_date_and_bounded(webhook, header, s
 def test_the_backoff_doubles_up_to_a_minute():
     for failures, longest in ((1, 1), (2, 2), (5, 16), (7, 60), (10**6, 60)):
         assert longest / 2 <= backoff(Failure("down"), failures) <= longest
+
+
+def test_an_alertmanager_peer_that_was_down_is_not_told_to_fire_what_has_resolved(scene, webhook):
+    scene.configure(webhook.settings(type="alertmanager"))
+    webhook.always = 503
+    scene.find(leak("Q1"))
+    scene.drain()
+    scene.resolve("Q1")
+    assert scene.drain() == 2
+    webhook.always = None
+    assert scene.drain() == 0
+    ends = {datetime.fromisoformat(alert["endsAt"]) for request in webhook.taken for alert in request.json}
+    assert [end <= datetime.now(UTC) for end in ends] == [True]
+
+
+def test_a_receiver_added_by_a_reload_is_told_and_one_removed_is_not(scene, webhook, pagerduty):
+    scene.configure(webhook.settings())
+    scene.find(leak("Q1"))
+    with scene.running() as reload:
+        wait_until(lambda: webhook.taken and scene.count(outbox) == 0)
+        scene.configure(pagerduty.settings())
+        reload()
+        wait_until(lambda: pagerduty.open)
+        scene.resolve("Q1")
+        wait_until(lambda: not pagerduty.open)
+    assert len(webhook.requests) == 1
