@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -44,12 +45,10 @@ def top_lines(path: Path) -> list[str]:
 
 def read_delimited(path: Path, known: Collection[str]) -> Sheet:
     lines = top_lines(path) or [""]
-    splits = [(at, each, _split(line, each)) for at, line in enumerate(lines) for each in _SEPARATORS]
-    at, separator, cells = splits[find_header([cells for _, _, cells in splits], known)]
-    if len(cells) < 2:
-        at = find_header([_split(line, " ") for line in lines], known)
-        separator, cells = " ", _split(lines[at], " ")
-    header = names_of(cells, str(path))
+    separator = _separator(lines)
+    rows = [_split(line, separator) for line in lines]
+    at = find_header(rows, known)
+    header = names_of(rows[at], str(path))
     below = [_split(line.rstrip(), separator) for line in lines[at + 1 :] if line.strip()]
     # R's write.table gives its row names no header. With commas, the extra cell may be a decimal comma.
     if separator in "\t " and below and all(len(row) == len(header) + 1 and row[-1] for row in below):
@@ -61,6 +60,17 @@ def read_delimited(path: Path, known: Collection[str]) -> Sheet:
 
     sheet = Sheet(str(path), header, parts, decimal_comma=separator == ";")
     return sheet
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """The one that cuts the most lines alike. Decimal commas lose, since they leave the header whole."""
+
+    def alike(separator: str) -> int:
+        widths = Counter(len(_split(line, separator)) for line in lines if separator in line.strip(" "))
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    best = max(_SEPARATORS, key=alike)
+    return " " if alike(best) < 2 and alike(" ") > alike(best) else best
 
 
 def _line(file: TextIO, path: Path) -> str:

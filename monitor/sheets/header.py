@@ -11,19 +11,14 @@ COLUMNS = limits.ITEMS + 1_000  # a column for each item, and some for the candi
 
 
 def find_header(rows: Sequence[Sequence[str]], known: Collection[str]) -> int:
-    """The position of the header: the first row with two `known` names, or else the first full row.
-
-    A title fills few cells and a row of scores repeats itself, so fullness counts distinct cells.
-    """
-    fullness = [len({cell.strip() for cell in row} - {""}) for row in rows]
-    best = max(fullness)
+    """The position of the header: the first row with two `known` names, or else the first full row."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    most = max(filled)
     for at, row in enumerate(rows):
-        if 3 * fullness[at] >= best and count_known(row, known) >= 2:
+        if 3 * filled[at] >= most and count_known(row, known) >= 2:
             return at
     # Row names leave the header's first cell empty.
-    return next(
-        at for at, row in enumerate(rows) if 3 * (fullness[at] + _has_row_names(row)) >= 2 * best + bool(best)
-    )
+    return next(at for at, row in enumerate(rows) if 5 * (filled[at] + _has_row_names(row)) >= 3 * most)
 
 
 def count_known(row: Sequence[str], known: Collection[str]) -> int:

@@ -30,7 +30,7 @@ def judge(
     if len(rejected) and (mostly_bad or not skip_bad_rows):
         raise _refusal(sheet, rejected, can_skip=not mostly_bad)
     if checked.wrong:
-        raise InputError(f"{sheet.name}: {checked.wrong}")
+        raise _wrong_throughout(sheet, rows, checked.wrong)
     if not len(checked.batch.responses):
         raise InputError(f"{sheet.name} has no response that is scored 0 or 1")
     for name, labels in checked.batch.columns.items():
@@ -50,7 +50,7 @@ def judge(
         notes += [f"not in the item file: {listed(unlisted)}"] if unlisted else []
     if len(rejected):
         notes.append(f"{attempts:,} attempts are set aside for {len(rejected):,} bad rows")
-        notes += rejected["message"].head(_SHOWN)
+        notes += rejected["message"].head(_SHOWN).to_list()
     return rejected.drop(LINE), notes
 
 
@@ -60,6 +60,14 @@ def _refusal(sheet: Sheet, rejected: pl.DataFrame, *, can_skip: bool) -> InputEr
     advice += [_MISSING_ADVICE] if first["reason"] == "bad_score" else []
     advice += ["To set such attempts aside, pass --skip-bad-rows"] if can_skip else []
     return InputError(". ".join([f"{sheet.name}, {first['message']}", *advice]))
+
+
+def _wrong_throughout(sheet: Sheet, rows: pl.DataFrame, problem: str) -> InputError:
+    score = as_scores(rows["score"])
+    odd = rows.filter(~score.is_in([0.0, 1.0]))
+    if odd.is_empty() or ((score == 0).any() and (score == 1).any()):
+        return InputError(f"{sheet.name}: {problem}")
+    return sheet.error(odd[0, LINE], f"score is {quoted(odd[0, 'score'])}; {problem}")
 
 
 def _refuse_missing_codes(sheet: Sheet, rows: pl.DataFrame, items: list[str]) -> None:
