@@ -120,9 +120,8 @@ def measure(url):
             # Another item each time, so that none is timed on rows that were just read.
             answers = [client.get(path.format(item=IDS[301 * n])).raise_for_status() for n in range(REPEATS)]
             times = [1000 * answer.elapsed.total_seconds() for answer in answers]
-            print(
-                f"| {name} | {times[0]:.0f} ms | {median(times):.0f} ms | {len(answers[0].content) / 1000:.0f} kB |"
-            )
+            size = len(answers[0].content) / 1000
+            print(f"| {name} | {times[0]:.0f} ms | {median(times):.0f} ms | {size:.0f} kB |")
     server.stop()
     engine.dispose()
 

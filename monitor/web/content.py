@@ -59,6 +59,8 @@ class ComparisonView:
                 (r for r in rows if r[sort] is not None), key=lambda r: r[sort], reverse=descending
             )
             rows = known + [row for row in rows if row[sort] is None]
+        elif not descending:
+            rows.reverse()
         number = views.within(number, total=len(rows), size=size)
         return Page(rows[(number - 1) * size : number * size], len(rows), number, size)
 

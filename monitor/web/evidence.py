@@ -45,6 +45,14 @@ class Evidence:
     def timed(self) -> bool:
         return any(point["seconds_right"] or point["seconds_wrong"] for point in self.history)
 
+    @property
+    def given_since_retired(self) -> bool:
+        """The batch after the decision does not count, since it was already filling."""
+        retired = [decision["batch"] for decision in self.decisions if decision["action"] == "retire"]
+        return self.item["status"] == "retired" and any(
+            self.item["last_batch"] > at + 1 for at in retired[:1]
+        )
+
     def open_alert(self, kind: str) -> Row | None:
         return next((alert for alert in self.open_alerts if alert["kind"] == kind), None)
 

@@ -57,6 +57,8 @@ def _verdict(evidence: Evidence) -> Iterator[str]:
         yield "This item has no open alert."
     if item["status"] == "retired":
         yield "It is retired, so it raises none until it is rebaselined."
+        if evidence.given_since_retired:
+            yield f"It was still given in batch {item['last_batch']}: take it out of the delivery system."
     elif not item["responses"]:
         yield "No analysed attempt was given it, so there is nothing to judge it by."
     elif item["status"] == "learning":
@@ -80,7 +82,7 @@ def _disclosure(evidence: Evidence) -> Iterator[str]:
         yield f"{stated}, short of the {threshold:g} at which it would alert."
         yield from _peak(evidence.history, chance)
     if item["known_share"] is not None:
-        yield from _leak(evidence, certain=alert is not None)
+        yield from _leak(evidence, certain=alert is not None or chance >= threshold)
     if alert:
         yield from _who_knows(alert["evidence"], item["item_id"])
 
@@ -110,13 +112,13 @@ def _who_knows(found: Row, item_id: str) -> Iterator[str]:
         yield f"The same candidates appear to know {listed(ring)}."
     for place in found.get("concentrated_in") or ():
         yield (
-            f"Of those who know it, {percent(place['share'])} have {place['column']} {place['value']}, "
-            f"against {percent(place['overall'])} of all candidates."
+            f"Of those who seem to know it, {percent(place['share'])} have {place['column']} "
+            f"{place['value']}, against {percent(place['overall'])} of all candidates."
         )
 
 
 def _drift(evidence: Evidence) -> Iterator[str]:
-    item, h = evidence.item, number(evidence.bank["h"], 1)
+    item, h = evidence.item, number(evidence.bank["h"])
     drifts = [alert for alert in evidence.open_alerts if alert["kind"].startswith("drift_")]
     for alert in drifts:
         yield from _drifted(evidence, alert)
@@ -141,7 +143,7 @@ def _drifted(evidence: Evidence, alert: Row) -> Iterator[str]:
     now = evidence.item["cusum" if way == "easier" else "cusum_harder"]
     found, start = alert["evidence"], evidence.climb_start(alert)
     climb = f", after climbing from batch {start}" if start and start < alert["batch"] else ""
-    yield f"It has become {way}: its CUSUM crossed h = {number(evidence.bank['h'], 1)} in batch"
+    yield f"It has become {way}: its CUSUM crossed h = {number(evidence.bank['h'])} in batch"
     yield f"{alert['batch']}{climb}, and stands at {number(now, 1)}."
     if found.get("b_baseline") is not None and found.get("b_now") is not None:
         yield f"Its difficulty went from b = {number(found['b_baseline'])} to about {number(found['b_now'])}."
@@ -194,8 +196,8 @@ def _exposure(evidence: Evidence) -> Iterator[str]:
 def _data(evidence: Evidence) -> Iterator[str]:
     item, bank = evidence.item, evidence.bank
     if item["responses"]:
-        yield f"{plural(item['responses'], 'response')} to it, the latest in batch {item['last_batch']} of"
-        yield f"{bank['batches']}, {'has' if item['responses'] == 1 else 'have'} been analysed."
+        yield f"This rests on {plural(item['responses'], 'response')}, the latest in batch"
+        yield f"{item['last_batch']} of {bank['batches']}."
     if evidence.history:
         usual = median(point["responses"] for point in evidence.history[-_RECENT:])
         if usual < _THIN:

@@ -41,6 +41,8 @@ def pages(engine: Engine, health: Health, config: Callable[[], Config]) -> Bluep
             stored = {bank.name: views.bank(connection, bank.name) for bank in config().banks}
             glances = {name: bank and content.glance(connection, bank) for name, bank in stored.items()}
             alerts = {name: views.alert_page(connection, name, is_open=True, size=5) for name in stored}
+        leaking = {name for name, glance in glances.items() if glance and glance.open_alerts["disclosed"]}
+        glances = dict(sorted(glances.items(), key=lambda entry: entry[0] not in leaking))
         return render("home.html", glances=glances, alerts=alerts, health=health)
 
     @blueprint.get(f"/<any({', '.join(_VIEWS)}):tab>")

@@ -21,6 +21,12 @@ def render(template: str, **context: object) -> str:
     return _environment.get_template(template).render(context)
 
 
+def compile_templates() -> None:
+    """So that the first visitor, who may just have been paged, does not wait for it."""
+    for name in _environment.list_templates():
+        _environment.get_template(name)
+
+
 def link(path: str, /, **query: object) -> str:
     """Relative, so that a proxy can serve the pages under any path."""
     given = {name: value for name, value in query.items() if value not in (None, "")}

@@ -17,6 +17,7 @@ from monitor.config.root import Config
 from monitor.model.errors import RunError
 from monitor.model.health import Health
 from monitor.web.app import STORE_READERS, make_app
+from monitor.web.render import compile_templates
 
 _SPARE_THREADS = 2  # for the probes, while every other thread waits for the state database
 
@@ -48,6 +49,7 @@ class Server:
         )
         self._thread = threading.Thread(target=self._waitress.run, name="http", daemon=True)
         self._thread.start()
+        compile_templates()
 
     def stop(self) -> None:
         """Give the requests in hand two seconds to finish, and free the port."""

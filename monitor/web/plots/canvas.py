@@ -21,14 +21,14 @@ from monitor.store.views import Row
 BLUE, RED, INK, GREY, GRID = "#0072b2", "#d55e00", "#1b2430", "#66707e", "#e8ebef"
 
 SMALL = (350, 230)
-_MARGINS = (42, 10, 28, 38)  # left, right, top and bottom, in pixels
+_MARGINS = (45, 10, 29, 40)  # left, right, top and bottom, in pixels
 
 _STYLE: Any = {
     "svg.fonttype": "none",  # the browser sets the text
     "svg.hashsalt": "catmon",  # the same data give the same bytes
     "text.parse_math": False,  # an id may hold "$"
     "font.sans-serif": ["Inter", "Segoe UI", "Helvetica Neue", "Arial", "DejaVu Sans", "sans-serif"],
-    "font.size": 11.5,
+    "font.size": 12.5,
     "text.color": INK,
     "axes.edgecolor": "#aab2bd",
     "axes.labelcolor": GREY,
@@ -77,7 +77,7 @@ def draw(paint: Callable[[Axes], object], *, size: tuple[int, int] = SMALL) -> s
     svg = io.BytesIO()
     with _LOCK, matplotlib.rc_context(_STYLE):
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser has other fonts
-        figure = Figure(figsize=(width / 72, height / 72))
+        figure = Figure(figsize=(width / 72, height / 72), dpi=72)
         figure.subplots_adjust(left / width, bottom / height, 1 - right / width, 1 - top / height)
         axes = figure.add_subplot()
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

@@ -22,7 +22,7 @@ _FEWEST = 20  # responses behind a point
 class Observed:
     """The share of right answers in each ability band, with its 95% Wilson interval.
 
-    Each response is spread over the bands by its candidate's posterior, so the interval errs on the wide side.
+    A response is spread over the bands by its candidate's posterior, so the interval errs on the wide side.
     """
 
     ability: Floats
@@ -71,8 +71,8 @@ def curve_plot(evidence: Evidence) -> Plot:
             axes.plot(
                 theta, c + (1 - c) * expit(item["a"] * (theta - b)), color=INK, lw=1.2, label="Expected"
             )
-        _points(axes, before, color=BLUE, marker="o", markerfacecolor="white", label=f"Before batch {split}")
-        _points(axes, after, color=RED, marker="D", markersize=4.5, label=f"From {split}")
+        _points(axes, before, color=BLUE, marker="o", markerfacecolor="white", label=f"Before {split}")
+        _points(axes, after, color=RED, marker="D", markersize=4.5, label=f"From batch {split}")
         axes.set(xlim=(theta[0], theta[-1]), ylim=(-0.03, 1.03), xlabel="Ability")
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, FormatStrFormatter, MaxNLocator, NullLocator
+from matplotlib.transforms import Bbox
 
 from monitor.model.arrays import Floats
+from monitor.stats.mantel_haenszel import DELTA_PER_LOGIT
 from monitor.store.views import Row
 from monitor.web.formats import plural
 from monitor.web.plots.canvas import BLUE, GREY, INK, RED, Plot, column, draw
@@ -14,7 +16,9 @@ from monitor.web.plots.canvas import BLUE, GREY, INK, RED, Plot, column, draw
 _NARROW, _WIDE = (350, 340), (690, 440)
 _LABELS = 12
 _LABEL_LENGTH = 16
-_GRAIN = 150  # points closer than this part of an axis are drawn once
+_CLASS_B = float(np.exp(-1 / DELTA_PER_LOGIT))  # alpha where delta is -1
+_BACKING = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
+_GRAIN = 100  # points closer than this part of an axis are drawn once
 
 
 def dif_plot(comparison: Row, results: Sequence[Row]) -> Plot:
@@ -30,7 +34,7 @@ def dif_plot(comparison: Row, results: Sequence[Row]) -> Plot:
         axes.plot(*_thinned(others), "o", color=BLUE, alpha=0.5, markeredgewidth=0, label="Not flagged")
         axes.plot(*_thinned(flagged), "D", color=RED, markeredgecolor="white", markersize=7, label="Flagged")
         _cutscores(axes, comparison)
-        _name_points(axes, flagged[:_LABELS])
+        _name_points(axes, flagged)
 
     left_out = len(results) - len(shown)
     return Plot(
@@ -46,7 +50,7 @@ def dif_plot(comparison: Row, results: Sequence[Row]) -> Plot:
 
 def _frame(axes: Axes, shown: Sequence[Row], comparison: Row) -> None:
     cuts = [cut for side in ("against_focal", "against_reference") if (cut := comparison[side])]
-    log_alpha = np.append(np.log(column([*shown, *cuts], "alpha")), (-0.45, 0.45))
+    log_alpha = np.append(np.log(column([*shown, *cuts], "alpha")), (-0.5, 0.5))
     t = np.append(column([*shown, *cuts], "t"), (-3, 3))
     low, high = np.exp(_padded(log_alpha))
     axes.set(xscale="log", xlim=(low, high), ylim=_padded(t), xlabel="Mantel-Haenszel alpha")
@@ -81,6 +85,8 @@ def _cutscores(axes: Axes, comparison: Row) -> None:
     """The published quadrants cross the whole plot. Their mirror image is drawn only as its corner."""
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
     focal, reference = comparison["against_focal"], comparison["against_reference"]
+    if not focal and not reference:
+        _ets_lines(axes)
     if focal:
         alpha, t = focal["alpha"], focal["t"]
         axes.axvline(alpha, color=INK, linewidth=1, linestyle=(0, (5, 3)), label="Cutscores")
@@ -103,15 +109,33 @@ def _cutscores(axes: Axes, comparison: Row) -> None:
         axes.fill_between([left, alpha], bottom, t, color=RED, alpha=0.08, linewidth=0)
 
 
+def _ets_lines(axes: Axes) -> None:
+    """Without cutscores, the alphas at which ETS class B begins."""
+    for alpha, label in ((_CLASS_B, "ETS class B"), (1 / _CLASS_B, None)):
+        axes.axvline(alpha, color=GREY, linewidth=1, linestyle=(0, (5, 3)), label=label)
+
+
 def _name_points(axes: Axes, rows: Sequence[Row]) -> None:
-    """Name the points in order, on the side that faces the middle, but for names that would collide."""
-    taken: list[Floats] = []
-    for row in rows:
+    """Name the first points, each on a side where the name covers no flagged point and no other name."""
+    points = np.column_stack([column(rows, "alpha"), column(rows, "t")])
+    pixels = axes.transData.transform(points)
+    taken = [Bbox.from_bounds(x - 4, y - 4, 8, 8) for x, y in pixels]
+    for row, point, (x, y) in zip(rows[:_LABELS], points, pixels, strict=False):
         name = "".join(filter(str.isprintable, row["item_id"]))
         name = name if len(name) <= _LABEL_LENGTH else "\N{HORIZONTAL ELLIPSIS}" + name[1 - _LABEL_LENGTH :]
-        place = axes.transData.transform((row["alpha"], row["t"])) * 72 / axes.figure.dpi
-        if all((np.abs(place - other) > (7 * len(name) + 10, 12)).any() for other in taken):
-            taken.append(place)
-            side, align = (-7, "right") if row["alpha"] > 1 else (7, "left")
-            point = row["alpha"], row["t"]
-            axes.annotate(name, point, (side, 0), textcoords="offset points", ha=align, va="center", size=11)
+        width = 6.8 * len(name)
+        for side, align, left in ((7, "left", x + 7), (-7, "right", x - 7 - width)):
+            box = Bbox.from_bounds(left, y - 6, width, 12)
+            if axes.bbox.x0 < box.x0 and box.x1 < axes.bbox.x1 and not box.count_overlaps(taken):
+                taken.append(box)
+                axes.annotate(
+                    name,
+                    point,
+                    (side, 0),
+                    textcoords="offset points",
+                    ha=align,
+                    va="center",
+                    size=11,
+                    bbox=_BACKING,
+                )
+                break

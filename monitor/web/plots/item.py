@@ -54,7 +54,7 @@ def _cusum(evidence: Evidence) -> Plot:
         if evidence.two_sided:
             _line(axes, evidence, "cusum_harder", color=RED, linestyle=(0, (1.5, 1)), label="Harder")
         if h:
-            limit_line(axes, h, f"h = {h:.1f}")
+            limit_line(axes, h, f"h = {h:.2f}")
         _timeline(axes, evidence)
         top = max(axes.get_ylim()[1], 1.15 * (h or 1))
         axes.set_ylim(-0.03 * top, top)
@@ -62,7 +62,7 @@ def _cusum(evidence: Evidence) -> Plot:
     return Plot(
         "CUSUM against h",
         "Shifts in difficulty, added up. A stable item keeps falling back to zero; above h it has drifted.",
-        f"CUSUM by batch, now {number(evidence.item['cusum'], 1)} against h = {number(h, 1)}",
+        f"CUSUM by batch, now {number(evidence.item['cusum'], 1)} against h = {number(h)}",
         draw(paint),
     )
 
@@ -129,7 +129,7 @@ def _exposure(evidence: Evidence) -> Plot:
         series(axes, batch, share, color=BLUE, label="Exposure")
         limit_line(axes, limit, f"Limit {percent(limit)}")
         _timeline(axes, evidence)
-        axes.set_ylim(0, min(1.15 * max(np.nanmax(share), limit), 1.03))
+        axes.set_ylim(0, min(1.15 * np.nanmax([*share, limit]), 1.03))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if limit >= 0.05 else None))
 
     return Plot(

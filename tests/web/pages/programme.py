@@ -6,13 +6,47 @@ import numpy as np
 
 from monitor.analysis.state import start
 from monitor.analysis.step import step
+from monitor.config.http import HttpSettings
 from monitor.service.dif_job import run_due_checks
 from monitor.store.banks import update_bank
 from monitor.store.commit import commit_outcome
 from monitor.store.dif_window import keep_batch
+from monitor.web.render import link
 
 FIRST_DAY = 1_780_272_000  # 2026-06-01
 DAY = 86_400
+
+# The story of the store that the fixtures fill.
+MARKUP = '<b id="x">&amp;</b>'
+BANK, BATCHES, ONSET = "a&b <i>", 12, 7
+LEAKED = '<script>alert("x")</script>'
+RETIRED, HARDER, CLEAN = "=1+1", "harder", "007"
+BIASED, FOCAL = "$\\frac$ </svg> 漢", "<u>F</u>"
+ODD_IDS = ("a/../b?c=d#e&f", "100%_", "-x'; $(touch y)", "\x1b[2Jred\u202e", "w" * 255)
+SECRET = "password-of-the-source"
+
+
+def page(path, **query):
+    return "/" + link(path, **{"bank": BANK, **query})
+
+
+PAGES = (
+    "/",
+    "/runbook",
+    *(
+        page(path, bank=bank)
+        for path in ("bank", "items", "alerts", "dif", "rejected")
+        for bank in (BANK, "new")
+    ),
+    page("bank", bank="unstarted"),
+    page("dif", column="group", focal="rare"),
+    page("item", bank="new", id=CLEAN),
+    *(page("item", id=item) for item in (LEAKED, RETIRED, HARDER, BIASED, ODD_IDS[-1])),
+)
+
+
+def with_http(config, **http):
+    return config.model_copy(update={"http": HttpSettings(**{"listen": "127.0.0.1:0", **http})})
 
 
 def analyse(engine, settings, programme, batches, *, seed=1):
@@ -31,4 +65,3 @@ def analyse(engine, settings, programme, batches, *, seed=1):
             if settings.dif:
                 keep_batch(connection, settings.name, number, batch, saved.readings, settings.dif)
         run_due_checks(engine, settings, now=now)
-    return state
