@@ -54,10 +54,12 @@ def main(seeds: int) -> None:
     print("|---|---|---|---|---|---|")
     for share in (0.1, 0.2, 0.4):
         with tempfile.TemporaryDirectory() as folder:
-            found, batches, incidents, paged = np.array([run(seed, share, folder) for seed in range(seeds)]).T
+            found, batches, incidents, paged = np.array(
+                [run(seed, share, folder) for seed in range(100, 100 + seeds)]
+            ).T
         means = " | ".join(f"{column.mean():.1f}" for column in (found, batches, incidents))
         print(f"| {share:.0%} | {means} | {(incidents == 1).sum()} of {seeds} | {paged.sum()} of {seeds} |")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 8)
+    main(int(sys.argv[1]) if sys.argv[1:] else 12)

@@ -14,7 +14,7 @@ services:
   catmon:
     <<: *hardened
     build: {context: .., dockerfile: deploy/Dockerfile}
-    command: [demo, --folder, /tmp/demo, --keep-serving, --listen, "0.0.0.0:9877"]
+    command: [demo, --folder, /tmp/demo, --keep-serving, --listen, "0.0.0.0:9877", --pace, "15"] # a batch a scrape
     environment:
       CATMON_TOKEN: ${CATMON_TOKEN:?set it to a random text of at least 16 characters}
     read_only: true

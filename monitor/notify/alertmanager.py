@@ -3,9 +3,10 @@
 import time
 
 from monitor.model.kinds import Kind
+from monitor.model.times import iso_time
 from monitor.notify.message import Message, Update
 from monitor.notify.post import Post, as_json
-from monitor.notify.wording import Links, lines, timestamp, title
+from monitor.notify.wording import Links, lines, title
 
 PATH = "/api/v2/alerts"
 # Alertmanager resolves an alert at its `endsAt`. A leak does not end when the daemon stops, and a page
@@ -45,7 +46,7 @@ def _alert(update: Update, links: Links) -> dict[str, object]:
             "page_url": links.incident(update),
             "runbook_url": links.runbook(update.kind),
         },
-        "startsAt": timestamp(min(update.opened_at, ends)),  # the clock may have been set back
-        "endsAt": timestamp(ends),
+        "startsAt": iso_time(min(update.opened_at, ends)),  # the clock may have been set back
+        "endsAt": iso_time(ends),
         "generatorURL": links.incident(update),
     }

@@ -1,9 +1,10 @@
 """PagerDuty's Events API v2: one PagerDuty alert for each incident."""
 
 from monitor.config.notify import PagerDutySettings
+from monitor.model.times import iso_time
 from monitor.notify.message import Message, Update
 from monitor.notify.post import Post, as_json
-from monitor.notify.wording import Links, lines, name, shorten, timestamp, title
+from monitor.notify.wording import Links, lines, name, shorten, title
 
 SECONDS_BETWEEN_POSTS = 0.5  # about 120 events a minute
 SUMMARY_LIMIT = 1024
@@ -39,7 +40,7 @@ def _event(update: Update, links: Links) -> dict[str, object] | None:
             "summary": shorten(title(update), SUMMARY_LIMIT),
             "source": shorten(update.bank, FIELD_LIMIT),
             "severity": update.severity,
-            "timestamp": timestamp(update.opened_at),
+            "timestamp": iso_time(update.opened_at),
             "class": update.kind,
             "custom_details": {"alerts": [shorten(line, LINE_LIMIT) for line in lines(update)]},
         },

@@ -1,7 +1,6 @@
 """The sentences and links that the receivers share. All is plain text; each receiver escapes it."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
 from monitor.model.kinds import Kind
@@ -80,7 +79,3 @@ def shorten(text: str, limit: int) -> str:
     """At most `limit` bytes of UTF-8, which meets a limit however the receiver counts."""
     data = text.encode()
     return text if len(data) <= limit else data[: limit - 3].decode(errors="ignore") + "..."
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
