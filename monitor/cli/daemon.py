@@ -1,3 +1,42 @@
+"""`catmon run`."""
+
+from typing import Annotated
+
 import typer
 
+from monitor.cli.options import DEFAULT_CONFIG, ConfigOption
+from monitor.model.errors import RunError
+
 app = typer.Typer()
+
+
+@app.command(rich_help_panel="Daemon")
+def run(
+    config: ConfigOption = DEFAULT_CONFIG,
+    once: Annotated[
+        bool, typer.Option("--once", help="Do all that is due, send what is pending, and exit.")
+    ] = False,
+) -> None:
+    """Watch the banks. SIGTERM stops the daemon, and SIGHUP reloads its configuration."""
+    from monitor.service.signals import from_signals
+
+    requests = from_signals()  # before the slow imports, so that an early signal is not fatal
+
+    from monitor.config.load import load
+    from monitor.service.logs import configure_logs
+
+    settings = load(config)
+    configure_logs(settings)
+    if once:
+        from monitor.service.core import Core, run_once
+
+        if failed := run_once(Core(settings, requests, replica=False)):
+            raise RunError("\n".join(f"bank {name}: {message}" for name, message in failed.items()))
+        return
+
+    from monitor.service.daemon import Daemon
+
+    daemon = Daemon(config, settings, requests)
+    with daemon.serving():
+        while not requests.stop:
+            daemon.cycle()

@@ -1,3 +1,184 @@
+"""Commands that record a person's decisions, and show what they have led to."""
+
+import getpass
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from monitor.cli.options import DEFAULT_CONFIG, BankOption, ConfigOption, Format, FormatOption
+from monitor.cli.output import print_rows, say
+from monitor.cli.show import ItemsArgument, read_rows
+from monitor.cli.stored import stored
+from monitor.model.errors import InputError
+from monitor.model.text import printable
+
+if TYPE_CHECKING:
+    from monitor.store.decisions import Action
+
 app = typer.Typer()
+
+Items = Annotated[list[str], typer.Argument(metavar="ITEM...", help="The items' ids.")]
+Note = Annotated[str, typer.Option("--note", "-m", help="Why, for the audit trail.")]
+Who = Annotated[str | None, typer.Option("--by", help="Who decided. By default the user's login name.")]
+
+_LONGEST_NOTE = 2000
+
+
+@app.command(rich_help_panel="Decisions")
+def ack(
+    item: Annotated[list[str] | None, typer.Argument(metavar="ITEM...", help="The items' ids.")] = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    bank: BankOption = None,
+    note: Note = "",
+    by: Who = None,
+    whole_bank: Annotated[
+        bool, typer.Option("--whole-bank", help="Also the alerts that name no item.")
+    ] = False,
+) -> None:
+    """Say that someone is looking into these items. Their alerts stay open."""
+    if not item and not whole_bank:
+        raise InputError("name at least one item, or give --whole-bank")
+    _decide("ack", item or [], config, bank, note, by, whole_bank=whole_bank)
+
+
+@app.command(rich_help_panel="Decisions")
+def retire(
+    item: Items,
+    config: ConfigOption = DEFAULT_CONFIG,
+    bank: BankOption = None,
+    note: Note = "",
+    by: Who = None,
+) -> None:
+    """Take items out of use: their alerts resolve, and they stay on the blocklist."""
+    _decide("retire", item, config, bank, note, by)
+
+
+@app.command(rich_help_panel="Decisions")
+def rebaseline(
+    item: Items,
+    config: ConfigOption = DEFAULT_CONFIG,
+    bank: BankOption = None,
+    note: Note = "",
+    by: Who = None,
+) -> None:
+    """Accept items as they are now: their alerts resolve, and retired ones return to use."""
+    _decide("rebaseline", item, config, bank, note, by)
+
+
+@app.command(rich_help_panel="Decisions")
+def decisions(
+    item: ItemsArgument = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    bank: BankOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Show the audit trail: who decided what, when and why."""
+    from monitor.store.listings import listing
+    from monitor.store.tables import core
+
+    _, rows = read_rows(config, bank, lambda c, names: listing(c, core.decisions, names, item_id=item))
+    print_rows(
+        rows, ("bank", "item_id", "action", "who", "at", "batch", "note"), format, empty="No decisions."
+    )
+
+
+@app.command(rich_help_panel="Decisions")
+def blocklist(
+    config: ConfigOption = DEFAULT_CONFIG, bank: BankOption = None, format: FormatOption = Format.table
+) -> None:
+    """List the disclosed and the retired items, for a delivery engine to take out of use."""
+    from monitor.store import listings
+
+    # An empty list from a wrong state.url would put every leaked item back in use.
+    _, rows = read_rows(config, bank, listings.blocklist, needs_state=True)
+    print_rows(rows, listings.BLOCKLIST_COLUMNS, format, empty="No item is blocked.")
+
+
+@app.command(rich_help_panel="Decisions")
+def rejected(
+    attempt: Annotated[
+        list[str] | None, typer.Argument(metavar="[ATTEMPT]...", help="Only these attempts.")
+    ] = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    bank: BankOption = None,
+    retry: Annotated[bool, typer.Option("--retry", help="Have the next poll read them again.")] = False,
+    format: FormatOption = Format.table,
+) -> None:
+    """List the rows that were set aside, or take their attempts up again once they are mended."""
+    if retry:
+        _retry(attempt or None, config, bank)
+        return
+    from monitor.store.listings import listing
+    from monitor.store.tables import core
+
+    _, rows = read_rows(config, bank, lambda c, names: listing(c, core.rejected, names, attempt_id=attempt))
+    for row in rows:
+        if row["reason"] == "no_id" and not row["attempt_id"][0].isprintable():
+            row["attempt_id"] = None  # the ledger's stand-in for an id
+    columns = ("bank", "attempt_id", "item_id", "reason", "message", "finished_at", "at")
+    print_rows(rows, columns, format, brief=columns[:6], empty="Nothing is set aside.")
+
+
+def _retry(attempt_ids: list[str] | None, path: Path, bank: str | None) -> None:
+    from monitor.config.load import load
+    from monitor.store.decisions import retry
+
+    config = load(path)
+    with stored(config, write=True) as engine, engine.begin() as connection:
+        count = sum(retry(connection, settings.name, attempt_ids) for settings in config.select(bank))
+        if attempt_ids and count < len(set(attempt_ids)):
+            raise InputError(
+                "not all of these attempts are set aside; `catmon rejected` lists those that are"
+            )
+    say(f"{count:,} attempts will be read again at the next poll. Any that are still bad are set aside anew.")
+
+
+def _decide(
+    action: "Action",
+    item_ids: list[str],
+    path: Path,
+    bank: str | None,
+    note: str,
+    who: str | None,
+    *,
+    whole_bank: bool = False,
+) -> None:
+    from monitor.config.load import load
+    from monitor.store.decisions import decide
+    from monitor.store.listings import bank_of
+
+    if len(note) > _LONGEST_NOTE:
+        raise InputError(f"--note may have at most {_LONGEST_NOTE:,} characters")
+    config = load(path)
+    names, item_ids = [settings.name for settings in config.select(bank)], sorted(set(item_ids))
+    with stored(config, write=True) as engine:
+        if item_ids:
+            with engine.connect() as connection:
+                names = [bank_of(connection, names, item_ids)]
+        elif len(names) > 1:
+            raise InputError("name the bank with --bank")
+        with engine.begin() as connection:
+            moved = decide(
+                connection,
+                config.select(names[0])[0],
+                action,
+                item_ids,
+                note=printable(note),
+                who=printable(who or _login()),
+                now=time.time(),
+                whole_bank=whole_bank,
+            )
+    outcome = "acknowledged" if action == "ack" else "resolved"
+    say(
+        f"Recorded in {names[0]}: {action} {', '.join(item_ids) or 'the whole bank'}. Alerts {outcome}: {moved}."
+    )
+
+
+def _login() -> str:
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

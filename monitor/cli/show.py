@@ -1,3 +1,179 @@
+"""Commands that show the stored state. They change nothing, and work while the daemon runs."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from monitor.cli.options import DEFAULT_CONFIG, BankOption, ConfigOption, Format, FormatOption
+from monitor.cli.output import print_rows, say
+from monitor.cli.stored import stored
+from monitor.model.kinds import AlertState, Kind, Severity
+from monitor.model.times import iso_time
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
 app = typer.Typer()
+
+Rows = Iterable[Mapping[Any, Any]]
+ItemsArgument = Annotated[list[str] | None, typer.Argument(metavar="[ITEM]...", help="Only these items.")]
+
+_COUNTS = [
+    "batches",
+    "attempts",
+    "responses",
+    "rejected_attempts",
+    "pending_attempts",
+    "open_alerts",
+    "rejected_rows",
+    "too_late_attempts",
+    "changed_attempts",
+    "future_attempts",
+]
+_STATUS = (
+    "bank",
+    *_COUNTS,
+    "model",
+    "h",
+    "halted",
+    "catching_up",
+    "polytomous",
+    "polled_at",
+    "oldest_pending_at",
+    "newest_finished_at",
+)
+_ITEMS = [
+    "bank",
+    "item_id",
+    "responses",
+    "a",
+    "b",
+    "cusum",
+    "disclosure_probability",
+    "known_share",
+    "onset_batch",
+    "status",
+    "item_version",
+    "c",
+    "se_b",
+    "file_b",
+    "cusum_harder",
+    "known_share_low",
+    "known_share_high",
+    "exposure",
+    "last_batch",
+]
+_ALERTS = [
+    "bank",
+    "item_id",
+    "kind",
+    "severity",
+    "state",
+    "batch",
+    "summary",
+    "detail",
+    "fired_at",
+    "resolved_at",
+]
+
+
+def read_rows(
+    path: Path,
+    bank: str | None,
+    query: Callable[["Connection", Sequence[str]], Rows],
+    *,
+    needs_state: bool = False,
+) -> tuple[list[str], list[dict[str, Any]]]:
+    """The chosen banks' names and the query's rows for them, with times as ISO text. No rows before a first run."""
+    from monitor.config.load import load
+    from monitor.store.database import NoStateError
+
+    config = load(path)
+    names = [settings.name for settings in config.select(bank)]
+    try:
+        with stored(config) as engine, engine.connect() as connection:
+            rows = [dict(row) for row in query(connection, names)]
+    except NoStateError as error:
+        if needs_state:
+            raise
+        say(str(error))
+        return names, []
+    for row in rows:
+        row |= {
+            k: iso_time(v)
+            for k, v in row.items()
+            if v is not None and (k.endswith("_at") or k in ("at", "since"))
+        }
+    return names, rows
+
+
+@app.command(rich_help_panel="Daemon")
+def status(
+    config: ConfigOption = DEFAULT_CONFIG, bank: BankOption = None, format: FormatOption = Format.table
+) -> None:
+    """Show how far each bank has come."""
+    from monitor.store.listings import bank_status
+
+    names, rows = read_rows(config, bank, bank_status)
+    found = {row["bank"]: row for row in rows}
+    rows = [found.get(name) or {"bank": name, **dict.fromkeys(_COUNTS, 0)} for name in names]
+    print_rows(rows, _STATUS, format, brief=("bank", *_COUNTS[:6], "polled_at"))
+    for row in rows:
+        if row.get("halted"):
+            say(f"{row['bank']} is halted: {row['halted']}")
+        for column, remark in _REMARKS.items():
+            if format is Format.table and row.get(column):
+                value = row[column]
+                say(
+                    f"{row['bank']}: " + remark.format(", ".join(value) if isinstance(value, list) else value)
+                )
+
+
+_REMARKS = {
+    "too_late_attempts": "{} attempts turned up beyond the horizon; see `catmon rejected`",
+    "changed_attempts": "{} attempts changed after they were counted; see `catmon rejected`",
+    "future_attempts": "{} attempts finish in the future, and are waiting",
+    "polytomous": "polytomous items left out: {}",
+}
+
+
+@app.command(rich_help_panel="Daemon")
+def items(
+    item: ItemsArgument = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    bank: BankOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Show where each item stands. A table puts the most suspect first."""
+    from monitor.store.listings import listing
+    from monitor.store.tables import core
+
+    _, rows = read_rows(
+        config, bank, lambda connection, names: listing(connection, core.items, names, item_id=item)
+    )
+    if format is Format.table:
+        rows.sort(key=lambda row: (-round(row["disclosure_probability"] or 0, 2), -(row["cusum"] or 0)))
+    print_rows(rows, _ITEMS, format, brief=_ITEMS[:10], empty="No items.")
+
+
+@app.command(rich_help_panel="Daemon")
+def alerts(
+    item: ItemsArgument = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    bank: BankOption = None,
+    state: Annotated[AlertState | None, typer.Option(help="Only alerts in this state.")] = None,
+    kind: Annotated[Kind | None, typer.Option(help="Only alerts of this kind.")] = None,
+    severity: Annotated[Severity | None, typer.Option(help="Only alerts of this severity.")] = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Show every alert, oldest first."""
+    from monitor.store.listings import listing
+    from monitor.store.tables import core
+
+    among = {
+        name: [value] for name, value in (("state", state), ("kind", kind), ("severity", severity)) if value
+    }
+    _, rows = read_rows(config, bank, lambda c, names: listing(c, core.alerts, names, item_id=item, **among))
+    print_rows(rows, (*_ALERTS, "evidence"), format, brief=_ALERTS[:7], empty="No alerts.")

@@ -34,6 +34,9 @@ def cut_batches(source: Source, attempts: pl.DataFrame, *, size: int, bank: Bank
             more = None if checked.wrong else stream.take(size - len(checked.batch))
             if more is None:
                 break
+            if wrong := validate(more, bank=bank).wrong:  # the source goes wrong in the middle of this batch
+                checked = replace(checked, wrong=wrong)
+                break
             good = rows.join(rejected[-1], on="attempt_id", how="anti", maintain_order="left")
             rows = pl.concat([good, more], how="vertical_relaxed")
         yield _named(checked, pl.concat(rejected), attempts)

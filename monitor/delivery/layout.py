@@ -16,7 +16,7 @@ from monitor.delivery.presets import response_query
 from monitor.delivery.rows import OPTIONAL, REQUIRED
 
 Condition = sa.ColumnElement[bool]
-TimeForm = Literal["seconds", "digits", "iso", "zoned", "local", "unknown"]
+TimeForm = Literal["seconds", "digits", "iso", "zoned", "local", "unknown"]  # the last cannot be bounded
 
 _HOUR, _DAY = 3600, 86400
 _WIDEST_OFFSET = 15 * _HOUR
@@ -40,16 +40,22 @@ class Layout:
         """
         time = self.columns["finished_at"]
         if (start is None and stop is None) or self.time_form == "unknown":
-            return [time.is_not(None)]
+            return [~self.untimed()]
         if self.dialect != "sqlite":
             return [self._bounded(self.time_form, start, stop)]
         # One SQLite column can hold both numbers and text, and all numbers sort before "".
         text_form: TimeForm = "digits" if self.time_form == "digits" else "iso"
+        text = self._bounded(text_form, start, stop)
         return [
             self._bounded("seconds", start, stop) & (time < sa.literal("")),
-            self._bounded(text_form, start, stop)
-            & (sa.true() if start is not None else time >= sa.literal("")),
+            text if start is not None else text & (time > sa.literal("")),
         ]
+
+    def untimed(self) -> Condition:
+        """Rows that have no finish time: a null, a blank or a zero."""
+        time = self.columns["finished_at"]
+        blanks = {"seconds": [0], "digits": ["", "0"], "iso": [""]}.get(self.time_form, [])
+        return sa.or_(time.is_(None), *(time == sa.literal(blank) for blank in blanks))
 
     def census(self, condition: Condition) -> sa.Select[Any]:
         """One row for each attempt. Rows that lack an attempt id are grouped by their time."""
@@ -101,9 +107,9 @@ class Layout:
     def _bound(self, form: TimeForm, seconds: int, outwards: int) -> object:
         seconds = min(max(seconds, -2 * 10**9), 10**10 - 1)
         if form == "seconds":
-            return seconds
+            return max(seconds, 1)  # zero is no time
         if form == "digits":
-            return str(seconds) if seconds >= 10**9 else "0"
+            return str(seconds) if seconds >= 10**9 else "1"
         if form == "iso":
             day = datetime.fromtimestamp(seconds + outwards * _WIDEST_OFFSET + max(outwards, 0) * _DAY, UTC)
             return day.date().isoformat()
@@ -138,9 +144,15 @@ def find_layout(reader: Reader, settings: SourceSettings, groups: Sequence[str])
 
     sums_text = dialect in ("sqlite", "mysql", "mariadb")
     numeric_score = sums_text or sample("score").dtype.is_numeric()
-    return Layout(
-        relation, columns, dialect, _time_form(sample("finished_at")), settings.timezone, numeric_score
-    )
+    form = _time_form(sample("finished_at"))
+    if form in ("digits", "iso"):
+        # Unix seconds sort before ISO dates, so a column that mixes them has the other form at one end.
+        time = columns["finished_at"]
+        end = (sa.func.min if form == "iso" else sa.func.max)(time)
+        found = reader.frame(sa.select(end).select_from(relation).where(time > sa.literal("1"))).to_series()
+        if {form, _time_form(found)} == {"digits", "iso"}:
+            form = "unknown"
+    return Layout(relation, columns, dialect, form, settings.timezone, numeric_score)
 
 
 def table_name(settings: SourceSettings) -> tuple[str | None, str] | None:

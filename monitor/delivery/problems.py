@@ -22,9 +22,9 @@ REJECTED = pl.Schema(
 _HIGHEST_MARK = 20
 # The fewest rows with partial credit, and their least share of an item's answers, that make it polytomous.
 # An item that the file lists as dichotomous needs more.
-_LISTED, _UNLISTED = (10, 0.15), (2, 0.05)
+_LISTED, _UNLISTED, _NO_FILE = (10, 0.15), (1, 0.05), (2, 0.05)
 # Fewer attempts than these say nothing about the source as a whole.
-_FEW_ATTEMPTS, _MANY_ATTEMPTS = 10, 50
+FEW_ATTEMPTS, _MANY_ATTEMPTS = 10, 50
 
 
 class Problems:
@@ -71,7 +71,7 @@ def polytomous_items(
     marks = np.bincount(item[partial], minlength=len(item_ids))
     answers = np.bincount(item[answered & (item >= 0)], minlength=len(item_ids))
     listed = item_ids.is_in(bank.item_id if bank else ()).to_numpy()
-    least, share = np.where(listed[:, None], _LISTED, _UNLISTED).T
+    least, share = np.where(listed[:, None], _LISTED, _UNLISTED if bank else _NO_FILE).T
     # When most items that should be dichotomous have such marks, the coding has changed and the items have not.
     peers = (listed if listed.any() else ~named) & (answers > 0)
     if (marks[peers] >= 0.05 * answers[peers]).sum() > peers.sum() / 2:
@@ -84,7 +84,7 @@ def wrong_throughout(
 ) -> str | None:
     """Why none of these rows should be used, if that is so."""
     attempts = len(batch) + rejected["attempt_id"].n_unique()
-    if attempts < _FEW_ATTEMPTS:
+    if attempts < FEW_ATTEMPTS:
         return None
     given = score.drop_nulls()
     if given.is_empty():

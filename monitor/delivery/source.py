@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from monitor.config.source import SourceSettings
 from monitor.delivery.census import CENSUS, in_order, read_census
 from monitor.delivery.connection import Reader
-from monitor.delivery.layout import Condition, find_layout, table_name
+from monitor.delivery.layout import Condition, find_layout
 from monitor.delivery.spool import paged
 from monitor.delivery.times import unix_seconds
 
@@ -71,9 +71,7 @@ class Source:
         )
         ids = attempts["attempt_id"].to_list() if len(attempts) <= _MOST_NAMED else None
         start, stop = attempts.select(pl.min("first_at"), pl.max("finished_at")).row(0)
-        untimed = self._layout.columns["finished_at"].is_(
-            None
-        )  # such rows of a finished attempt belong to it
+        untimed = self._layout.untimed()  # such rows of a finished attempt belong to it
 
         def frames() -> Iterator[pl.DataFrame]:
             for condition in (*self._layout.between(start, stop), untimed):
@@ -98,23 +96,6 @@ class Source:
         """A count that rises when a row arrives that finished before this time. An index alone can give it."""
         conditions = self._layout.between(self.settings.start, time)
         return sum(int(self._aggregate(sa.func.count(), condition)[0]) for condition in conditions)
-
-    def missing_index(self) -> str | None:
-        """The statement that would let a poll read only recent rows, if the source is a table that needs it."""
-        if (table := table_name(self.settings)) is None:
-            return None
-        (schema, name), column = table, self._layout.columns["finished_at"].name
-        with self._reader.engine.connect() as connection:
-            inspector = sa.inspect(connection)
-            if name.lower() in map(str.lower, inspector.get_view_names(schema)):
-                return None
-            keys = [index["column_names"] for index in inspector.get_indexes(name, schema)]
-            keys.append([*inspector.get_pk_constraint(name, schema)["constrained_columns"]])
-        if any(key[:1] == [column] for key in keys):
-            return None
-        quote = self._reader.engine.dialect.identifier_preparer.quote
-        where = ".".join(quote(part) for part in table if part)
-        return f"CREATE INDEX {quote(f'{name}_finished_at')} ON {where} ({quote(column)})"
 
     def _around(self, start: float | None, stop: float | None) -> list[Condition]:
         return self._layout.between(

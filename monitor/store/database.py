@@ -2,14 +2,17 @@
 
 import os
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from pydantic import SecretStr
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect
+from sqlalchemy.exc import DBAPIError
 
-from monitor.config.database import as_url, make_engine, sqlite_path
+from monitor.config.database import as_url, describe_error, make_engine, sqlite_path
 from monitor.model.errors import InputError, RunError
 
 REVISION = "0001"  # the newest migration; known here so that opening a current database needs no Alembic
@@ -38,6 +41,15 @@ def open_existing(url: str | SecretStr, *, timeout: float = 20.0) -> Engine:
     return _existing(state_engine(url, timeout=timeout))
 
 
+@contextmanager
+def as_run_error(url: str | SecretStr) -> Iterator[None]:
+    """Turn a fault of the state database into one line for the user."""
+    try:
+        yield
+    except DBAPIError as error:
+        raise RunError(f"the state database: {describe_error(error, as_url(url))}") from None
+
+
 def state_engine(url: str | SecretStr, *, timeout: float, read_only: bool = False) -> Engine:
     """An engine that has not yet connected."""
     parsed = as_url(url)
@@ -45,6 +57,15 @@ def state_engine(url: str | SecretStr, *, timeout: float, read_only: bool = Fals
     return (
         _postgresql(parsed, timeout, read_only) if path is None else _sqlite(parsed, path, timeout, read_only)
     )
+
+
+def use_credentials(engine: Engine, url: str | SecretStr) -> None:
+    """Make the engine's new connections with this URL's user, password and options."""
+    _, parameters = engine.dialect.create_connect_args(as_url(url))
+
+    @event.listens_for(engine, "do_connect")
+    def replace(_dialect: object, _record: object, _arguments: object, current: dict[str, Any]) -> None:
+        current.update(parameters)
 
 
 def migrate(engine: Engine) -> None:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, RowMapping, Table, func, select
 
 from monitor.model.errors import InputError
 from monitor.store.alerts import OPEN
-from monitor.store.tables.core import alerts, decisions, items
+from monitor.store.tables.core import alerts, banks, decisions, items
 
 BLOCKLIST_COLUMNS = ("bank", "item_id", "reason", "since")
 
@@ -22,9 +22,11 @@ def listing(
     return connection.execute(query).mappings().all()
 
 
-def open_alert_counts(connection: Connection) -> dict[str, int]:
-    query = select(alerts.c.bank, func.count()).where(alerts.c.state.in_(OPEN)).group_by(alerts.c.bank)
-    return {bank: count for bank, count in connection.execute(query)}  # noqa: C416  # a Result has keys()
+def bank_status(connection: Connection, names: Collection[str]) -> Sequence[RowMapping]:
+    """The banks' own rows, with `open_alerts`."""
+    count = select(func.count()).where(alerts.c.bank == banks.c.bank, alerts.c.state.in_(OPEN))
+    query = select(banks, count.scalar_subquery().label("open_alerts")).where(banks.c.bank.in_(names))
+    return connection.execute(query).mappings().all()
 
 
 def blocklist(connection: Connection, names: Collection[str]) -> list[dict[str, Any]]:

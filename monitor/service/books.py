@@ -1,0 +1,135 @@
+"""The transactions by which the daemon changes one bank."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+from sqlalchemy import Connection, Engine, RowMapping
+
+from monitor.analysis.changes import relink
+from monitor.analysis.state import State, start
+from monitor.analysis.step import Outcome
+from monitor.config.root import BankSettings
+from monitor.delivery.batching import Cut
+from monitor.model.bank import Bank
+from monitor.service.survey import Survey
+from monitor.store import ledger
+from monitor.store.banks import add_to_bank, bank_row, lock_bank, update_bank
+from monitor.store.commit import Saved, commit_outcome, load_state, save_state, stored_revision
+from monitor.store.dif_window import keep_batch
+from monitor.store.locks import LockLostError, Locks
+
+_RESTART = "The item file or the settings changed."
+
+
+class Books:
+    """Every write takes the bank's row lock and passes the fence. `state` mirrors what is stored."""
+
+    state: State
+
+    def __init__(self, engine: Engine, locks: Locks, settings: BankSettings, *, history_batches: int) -> None:
+        self._engine, self._locks, self._settings = engine, locks, settings
+        self._name, self._history_batches = settings.name, history_batches
+        self._revision: int | None = None
+
+    def open(self, bank: Bank) -> RowMapping:
+        """Begin a poll: catch up with what others have stored, and take up a request to retry."""
+        with self._writing() as connection:
+            revision = self._revision
+            if revision is None or revision != stored_revision(connection, self._name):
+                stored = load_state(connection, self._name)
+                state = relink(stored[0], bank) if stored else start(bank)
+                revision = save_state(
+                    connection, self._name, state, self._settings, now=time.time(), reason=_RESTART
+                ).revision
+            else:
+                state = self.state
+            row = self._row(connection)
+            if row["retry_from"] is not None:
+                look_from = min(at for at in (row["retry_from"], row["look_from"]) if at is not None)
+                update_bank(connection, self._name, look_from=look_from, retry_from=None)
+                row = self._row(connection)
+        self.state, self._revision = state, revision
+        return row
+
+    def entries(self, attempt_ids: Sequence[str]) -> pl.DataFrame:
+        with self._engine.connect() as connection:
+            return ledger.entries(connection, self._name, attempt_ids)
+
+    def enter_survey(self, found: Survey, /, **values: Any) -> None:
+        now = time.time()
+        with self._writing() as connection:
+            if found.mended:
+                ledger.release(connection, self._name, found.mended)
+            rows = found.unusable.select("attempt_id", "reason", "message", item_id=pl.lit(None))
+            ledger.set_aside(connection, self._name, found.unusable, rows, now=now)
+            ledger.note_changes(connection, self._name, found.changed, now=now)
+            update_bank(connection, self._name, **values)
+
+    def enter_set_aside(self, cut: Cut) -> None:
+        with self._writing() as connection:
+            ledger.set_aside(connection, self._name, cut.set_aside, cut.checked.rejected, now=time.time())
+
+    def enter_batch(self, cut: Cut, outcome: Outcome, *, oldest_pending_at: float | None) -> Saved | None:
+        """All of a batch or none of it. None if a decision has changed `state`, so that it must be analysed again."""
+        batch, number, now = cut.checked.batch, outcome.summary.batch, time.time()
+        with self._writing() as connection:
+            if stored_revision(connection, self._name) != self._revision:
+                stored = load_state(connection, self._name)
+                if stored is None or stored[0].batches != self.state.batches:
+                    raise LockLostError  # another process had the bank for a while
+                self.state, self._revision = stored
+                return None
+            ledger.record(connection, self._name, cut.counted, batch=number)
+            ledger.set_aside(connection, self._name, cut.set_aside, cut.checked.rejected, now=now)
+            saved = commit_outcome(
+                connection,
+                self._name,
+                batch,
+                outcome,
+                self._settings,
+                now=now,
+                history_batches=self._history_batches,
+            )
+            if self._settings.dif:
+                keep_batch(connection, self._name, number, batch, saved.readings, self._settings.dif)
+            row, newest = self._row(connection), cut.counted["finished_at"][-1]
+            add_to_bank(connection, self._name, pending_attempts=-len(cut.counted) - len(cut.set_aside))
+            update_bank(
+                connection,
+                self._name,
+                newest_finished_at=max(newest, row["newest_finished_at"] or newest),
+                oldest_pending_at=oldest_pending_at,
+                polytomous=sorted({*row["polytomous"], *cut.checked.polytomous}),
+                halted=None,
+            )
+        self.state, self._revision = outcome.state, saved.revision
+        return saved
+
+    def update(self, **values: Any) -> None:
+        with self._writing() as connection:
+            update_bank(connection, self._name, **values)
+
+    def prune(self) -> None:
+        """Shrink the ledger behind the horizon, in transactions short enough not to hold up a decision."""
+        more = True
+        while more:
+            with self._writing() as connection:
+                newest = min(self._row(connection)["newest_finished_at"] or 0.0, time.time())
+                more = ledger.prune(
+                    connection, self._name, before=newest - self._settings.source.horizon.total_seconds()
+                )
+
+    @contextmanager
+    def _writing(self) -> Iterator[Connection]:
+        with self._engine.begin() as connection:
+            lock_bank(connection, self._name)
+            yield connection
+            self._locks.fence(connection, self._name)
+
+    def _row(self, connection: Connection) -> RowMapping:
+        row = bank_row(connection, self._name)
+        assert row is not None  # `open` made it
+        return row

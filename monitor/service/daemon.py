@@ -1,0 +1,125 @@
+"""The daemon: a scheduler of jobs, and a main loop that acts on signals between its cycles."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import structlog
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from monitor.config.database import as_url
+from monitor.config.load import load
+from monitor.config.root import Config
+from monitor.model.errors import InputError, RunError
+from monitor.service.clock import ClockWatch
+from monitor.service.core import Core
+from monitor.service.logs import configure_logs
+from monitor.service.signals import Requests
+from monitor.service.worker import read_banks
+from monitor.store.database import as_run_error, state_engine, use_credentials
+from monitor.web.server import Server
+
+log = structlog.get_logger()
+
+_CYCLE_SECONDS = 0.1
+_THREADS = 512  # started on demand; more than there can be jobs, so that no bank waits for another
+
+
+class Daemon:
+    def __init__(
+        self, path: Path, config: Config, requests: Requests, *, clock: ClockWatch | None = None
+    ) -> None:
+        self._path, self._requests, self._clock = path, requests, clock or ClockWatch()
+        self.core = Core(config, requests, replica=True)
+        self._scheduler = BackgroundScheduler(
+            executors={"default": ThreadPoolExecutor(_THREADS)},
+            job_defaults={"coalesce": True, "misfire_grace_time": None, "max_instances": 1},
+            timezone=UTC,
+        )
+
+    @contextmanager
+    def serving(self) -> Iterator[str]:
+        """Run the jobs and the HTTP server, whose address this gives. The caller calls `cycle` meanwhile."""
+        core = self.core
+        with ExitStack() as stack:
+            stack.enter_context(core.running())
+            server = Server(core.engine, core.health, lambda: core.config)
+            stack.callback(server.stop)
+            core.renew_locks()
+            self._scheduler.start()
+            stack.callback(self._scheduler.shutdown)
+            stack.callback(core.stop)
+            self._schedule()
+            core.health.scheduler_running = True
+            log.info("started", pages=server.url, banks=list(core.workers))
+            yield server.url
+        log.info("stopped")
+
+    def cycle(self) -> None:
+        time.sleep(_CYCLE_SECONDS)
+        if self._requests.reload:
+            self._requests.reload = False
+            self._reload()
+        if seconds := self._clock.jump():
+            # The scheduler keeps wall times, and would sit out the whole of a jump backwards.
+            log.warning("the system's clock jumped; the jobs were rescheduled", seconds=round(seconds))
+            self.core.health.clock_jumps += 1
+            for job in self._scheduler.get_jobs():
+                job.modify(next_run_time=datetime.now(UTC))
+
+    def _schedule(self) -> None:
+        """A job keeps its id over a reload, so that its new worker waits for the old one."""
+        jobs: dict[str, tuple[Callable[[], None], float]] = {
+            "locks": (self.core.renew_locks, min(1.0, self.core.config.state.timeout.total_seconds() / 5))
+        }
+        for name, worker in self.core.workers.items():
+            seconds = worker.settings.source.poll.total_seconds()
+            # The worker itself knows when a poll is due, so that a takeover need not wait a whole interval.
+            jobs[f"poll {name}"] = (worker.poll, min(seconds, 0.5))
+            jobs[f"dif {name}"] = (worker.check_dif, min(seconds, 5))
+        for job in self._scheduler.get_jobs():
+            if job.executor == "default" and job.id not in jobs:
+                job.remove()
+        for name, (work, seconds) in jobs.items():
+            self._scheduler.add_job(
+                work,
+                "interval",
+                seconds=seconds,
+                id=name,
+                next_run_time=datetime.now(UTC),
+                replace_existing=True,
+            )
+        self.core.dispatcher.schedule(self._scheduler)
+
+    def _reload(self) -> None:
+        try:
+            config = load(self._path)
+            banks = read_banks(config)
+            self._change_credentials(config)
+        except (InputError, RunError) as error:
+            log.error("the configuration was not reloaded; the previous one stays in force", error=str(error))
+            self.core.health.reload_ok = False
+            return
+        configure_logs(config)
+        self.core.adopt(config, banks)
+        self._schedule()
+        self.core.health.reload_ok = True
+        log.info("configuration reloaded", banks=list(self.core.workers))
+
+    def _change_credentials(self, config: Config) -> None:
+        """Refuse what cannot change while the daemon runs, and try a new password before relying on it."""
+        old = self.core.config
+        if config.http.listen != old.http.listen or config.state.timeout != old.state.timeout:
+            raise InputError("a change of http.listen or state.timeout takes a restart")
+        if config.state.url == old.state.url:
+            return
+        before, after = as_url(old.state.url), as_url(config.state.url)
+        if (before.host, before.port, before.database) != (after.host, after.port, after.database):
+            raise InputError("state.url names another database, which takes a restart")
+        trial = state_engine(config.state.url, timeout=config.state.timeout.total_seconds())
+        with as_run_error(config.state.url), trial.connect():
+            use_credentials(self.core.engine, config.state.url)
+        trial.dispose()

@@ -1,0 +1,177 @@
+"""One poll of one bank: find the attempts that are due, analyse them batch by batch, and commit each."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import polars as pl
+import structlog
+from sqlalchemy.exc import DBAPIError
+
+from monitor.analysis.step import step
+from monitor.config.root import BankSettings
+from monitor.delivery.batching import Cut, cut_batches
+from monitor.delivery.connection import SourceError, StoppedError
+from monitor.delivery.source import Source
+from monitor.model.bank import Bank
+from monitor.model.health import BankHealth
+from monitor.service import journal
+from monitor.service.books import Books
+from monitor.service.faults import Watch
+from monitor.service.survey import Survey, reach, survey
+from monitor.store.locks import LockLostError
+
+_REST_FACTOR = 9  # so that looking for attempts takes at most a tenth of the source's time
+_LONGEST_REST = 300
+
+
+class Poller:
+    """All that it keeps between polls can be lost: what is due follows from the source and the store."""
+
+    def __init__(
+        self,
+        settings: BankSettings,
+        bank: Bank,
+        books: Books,
+        health: BankHealth,
+        watch: Watch,
+        *,
+        stopping: Callable[[], bool],
+    ) -> None:
+        self._settings, self._bank, self._books = settings, bank, books
+        self._health, self._watch, self._stopping = health, watch, stopping
+        self._journal = journal.Journal(structlog.get_logger().bind(bank=settings.name))
+        self._swept_at = -math.inf
+        self._sighted: pl.DataFrame | None = None  # the waiting attempts, as the previous poll saw them
+        self.rest_until = 0.0  # on the monotonic clock
+
+    def poll(self) -> None:
+        try:
+            while self._pass():
+                self._sighted = None  # the rest of a backlog was there all along
+        except (StoppedError, LockLostError):
+            raise
+        except Exception as error:
+            wrong = isinstance(error, SourceError) and error.cause == "source_wrong"
+            # What has been found is announced now: the rest of the backlog may be long in coming.
+            with suppress(DBAPIError, LockLostError):
+                self._books.update(catching_up=False, **({"halted": str(error)} if wrong else {}))
+            raise
+
+    def _pass(self) -> bool:
+        """True if the backlog was too long for one pass, and this one shortened it."""
+        settings, started = self._settings, time.monotonic()
+        sweep = started - self._swept_at >= settings.source.sweep.total_seconds()
+        with self._watch.stage("commit"):
+            row = self._books.open(self._bank)
+        with self._watch.stage("sweep" if sweep else "fetch"):
+            now, asked = time.time(), time.monotonic()
+            source = Source(settings.source, settings.group_columns, stopping=self._stopping)
+            window = reach(source, row, sweep=sweep, now=now)
+            found = survey(source, window, self._books.entries, now=now)
+        self._health.source_up = True
+        if not sweep:
+            self._rest(asked)
+
+        ready, held = self._settled(found.waiting, now)
+        overdue = now - settings.max_batch_age.total_seconds()
+        # A partial batch waits for attempts as old as its own that are still being written.
+        may_be_partial = not found.beyond and _oldest(held, "finished_at") > overdue
+        is_partial_due = may_be_partial and _oldest(ready, "finished_at") <= overdue
+        batches_due = (
+            len(ready) + found.beyond + is_partial_due * (settings.batch_size - 1)
+        ) // settings.batch_size
+        with self._watch.stage("commit"):
+            self._books.enter_survey(
+                found,
+                polled_at=now,
+                catching_up=batches_due > 1,
+                future_attempts=len(found.future),
+                **window.audit,
+                **_pending(found.waiting, found),
+            )
+        self._journal.survey(found, batches_due)
+
+        done = [ready.clear()]
+        # A sweep looks at attempts that are not yet due too, so that a wrong source is known at once.
+        if batches_due or sweep or row["halted"]:
+            for cut in self._cuts(source, ready):
+                done += [cut.counted, cut.set_aside]
+                aged = may_be_partial and _oldest(cut.counted, "finished_at") <= overdue
+                if len(cut.counted) == settings.batch_size or aged:
+                    self._count(cut, found.waiting)
+                    continue
+                done[-2:] = []
+                if batches_due and len(cut.set_aside):
+                    self._books.enter_set_aside(cut)
+                    self._journal.set_aside(cut.checked.rejected)
+                    done.append(cut.set_aside)
+
+        left = found.waiting.join(pl.concat(done), on="attempt_id", how="anti")
+        again = bool(found.beyond) and len(left) < len(found.waiting)
+        with self._watch.stage("commit"):
+            self._books.update(catching_up=again, halted=None, **_pending(left, found))
+            if sweep and not again:
+                self._books.prune()
+                self._swept_at = started
+        self._health.last_success = time.time()
+        return again
+
+    def _settled(self, waiting: pl.DataFrame, now: float) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Split off the attempts that have only just finished, or whose rows differ from the previous poll's."""
+        ready = waiting.filter(pl.col("finished_at") <= now - self._settings.source.settle.total_seconds())
+        if self._sighted is not None and self._settings.source.settle:
+            ready = ready.join(self._sighted, on=self._sighted.columns, how="semi", maintain_order="left")
+        self._sighted = waiting["attempt_id", "tally"]
+        return ready, waiting.join(ready, on="attempt_id", how="anti")
+
+    def _cuts(self, source: Source, ready: pl.DataFrame) -> Iterator[Cut]:
+        started = time.monotonic()
+        cuts = cut_batches(source, ready, size=self._settings.batch_size, bank=self._bank)
+        while True:
+            if self._stopping():
+                raise StoppedError
+            with self._watch.stage("fetch"):
+                cut = next(cuts, None)
+                if cut is not None and cut.checked.wrong:
+                    self._rest(started)
+                    raise SourceError("source_wrong", cut.checked.wrong)
+            if cut is None:
+                return
+            started = time.monotonic()
+            yield cut
+
+    def _count(self, cut: Cut, waiting: pl.DataFrame) -> None:
+        times = waiting["finished_at"]
+        following = times.search_sorted(cut.counted["finished_at"][-1], side="right")
+        saved = None
+        while saved is None:
+            with self._watch.stage("analyse"):
+                outcome = step(self._books.state, cut.checked.batch, self._settings)
+            with self._watch.stage("commit"):
+                saved = self._books.enter_batch(
+                    cut, outcome, oldest_pending_at=times[min(following, len(times) - 1)]
+                )
+        self._health.last_success = time.time()
+        self._journal.batch(cut.checked, outcome.summary, saved.alerts)
+
+    def _rest(self, busy_since: float) -> None:
+        now = time.monotonic()
+        self.rest_until = now + min(_REST_FACTOR * (now - busy_since), _LONGEST_REST)
+
+
+def _oldest(attempts: pl.DataFrame, column: str) -> float:
+    return attempts.select(pl.min(column).fill_null(math.inf)).item()
+
+
+def _pending(waiting: pl.DataFrame, found: Survey) -> dict[str, float | None]:
+    """The columns of the bank's row that describe the attempts still to be counted."""
+    oldest = _oldest(waiting, "finished_at")
+    if found.beyond:
+        oldest = min(oldest, found.waiting["finished_at"][-1])
+    return {
+        "pending_attempts": len(waiting) + found.beyond,
+        "oldest_pending_at": oldest if oldest < math.inf else None,
+        "look_from": min(oldest, _oldest(waiting, "first_at")) if oldest < math.inf else None,
+    }
