@@ -81,10 +81,10 @@ def power(scenario, generators):
         "the same, among those with 500 responses in each group": share(
             [r.flagged for r in shifted if min(r.focal_responses, r.reference_responses) >= 500]
         ),
-        "the same, unpurified": share([r.flagged for is_shifted, r in plain if is_shifted]),
+        "the same, unpurified": share([r.flagged for moved, r in plain if moved]),
         "Other items that alert": share([r.flagged for r in clean]),
         "Their mean delta, purified": f"{np.mean([r.delta for r in clean]):+.2f}",
-        "Their mean delta, unpurified": f"{np.mean([r.delta for is_shifted, r in plain if not is_shifted]):+.2f}",
+        "Their mean delta, unpurified": f"{np.mean([r.delta for moved, r in plain if not moved]):+.2f}",
     }
 
 

@@ -71,9 +71,11 @@ class Daemon:
     def check(self, **options):
         return run_due_checks(self.engine, self.bank, **options)
 
-    def poll(self, day, *, catching_up=False):
+    def poll(self, day, *, catching_up=False, pending=0):
         with self.engine.begin() as connection:
-            update_bank(connection, "b", polled_at=day * DAY, catching_up=catching_up)
+            update_bank(
+                connection, "b", polled_at=day * DAY, catching_up=catching_up, pending_attempts=pending
+            )
         return self.check(now=day * DAY)
 
     def read(self, query, *arguments):
@@ -240,9 +242,11 @@ def test_cron_times_missed_during_downtime_give_one_check_once_the_backlog_is_go
     live.feed(stream[:2])
     assert live.poll(2.6) == 1
     assert live.check(now=9.6 * DAY) == 0  # the source has not been polled since the restart
-    for batch in stream[2:]:
+    for batch in stream[2:7]:
         live.commit(batch)
         assert live.poll(9.6, catching_up=True) == 0
+    assert live.poll(9.6, pending=live.bank.batch_size) == 0
+    live.feed(stream[7:])
     assert (live.poll(9.6), live.poll(9.7)) == (1, 0)
     assert live.ranges == [(1, 1), (5, 8)]
 
