@@ -13,6 +13,8 @@ from monitor.stats.evidence import ItemResponses
 # Real items do not share the slope that the model gives them, and a flat curve looks like a leaked one.
 _SLOPE_MISFIT = 0.15  # relative SD
 _LEAST_STRAY = 0.04  # logits
+_RETIMED_ODDS = 50.0
+_WIDESPREAD = 0.04  # if this share of the items is retimed at once, the others' times are in doubt too
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +98,7 @@ def observe(
     )
     times = None if seconds is None else pace.measure(responses, seconds, leak.usual_time)
     if times is not None:
-        faster = np.where(suspect[:, None], model.memory_ratio(before.weights), model.speed_ratio())
+        faster = model.speed_ratio(before.weights, before.probability)
         ratios[1] *= faster.ravel()[responses.item * faster.shape[1] + times.bin]
         model, by_time = time_model.observe(model, times.counts, chance=rate, trust=1 - before.probability)
         log_ratio[:, FAST] += by_time[:, None]
@@ -109,23 +111,31 @@ def observe(
             gain if times is None else rings.ring_gain(responses, ratios[1], others)
         )[:, None]
 
-    # Retiming is settled before the odds are capped, while the two can still be compared.
-    fast = np.log(np.maximum(filters.odds[:, FAST], 1e-30)) + log_ratio[:, FAST]
-    model, spent = time_model.accept_retiming(
-        model, fast.reshape(len(fast), -1).max(axis=1) + np.log(hazard.sum())
-    )
-    log_ratio[:, FAST] -= spent[:, None, None]
-    filters = disclosure.weigh(filters, log_ratio)
-
-    leak = replace(
-        leak,
-        filters=filters,
-        times=model,
-        usual_time=leak.usual_time if times is None else times.usual,
-        started=np.ones_like(leak.started),
-    )
+    usual = leak.usual_time if times is None else times.usual
+    leak = replace(leak, filters=filters, times=model, usual_time=usual, started=np.ones_like(leak.started))
+    leak = _weigh(leak, log_ratio)
     weight = responses.spread(verdict(leak).faster.astype(np.float32))
     return leak, ratios[0] + weight * (ratios[1] - ratios[0]), times
+
+
+def _weigh(leak: Leak, log_ratio: Floats) -> Leak:
+    """Apply a batch's likelihood ratios. An item that has surely been retimed learns its times anew."""
+    fast = (
+        np.log(np.maximum(leak.filters.odds[:, FAST] * leak.hazard[:, FAST, None], 1e-30))
+        + log_ratio[:, FAST]
+    )
+    rival = leak.times.retimed_log_odds
+    retimed = rival > np.maximum(fast.reshape(len(fast), -1).max(axis=1), 0) + np.log(_RETIMED_ODDS)
+    log_ratio[:, FAST] -= (rival * retimed)[:, None, None]
+    filters, excess = disclosure.weigh(leak.filters, log_ratio)
+    times = replace(leak.times, retimings=leak.times.retimings - excess[:, None])
+    n = int(retimed.sum())
+    times = times.put(retimed, time_model.TimeModel.unknown(n))
+    if n >= max(3, _WIDESPREAD * len(retimed)):
+        times = times.where(leak.disclosed, times.loosened())
+    return replace(
+        leak, filters=filters, times=times, usual_time=leak.usual_time.put(retimed, pace.UsualTime.unknown(n))
+    )
 
 
 def relearn_hazard(leak: Leak, *, active: Bools, batches: int, hazard: Floats) -> tuple[Leak, Floats]:

@@ -13,7 +13,7 @@ from monitor.model.arrays import Bools, Floats
 from monitor.stats import curves, movement, pairs
 from monitor.stats.evidence import Evidence
 
-_ENOUGH = 10.0  # once the live responses are this many times as precise as the file, more add nothing
+_ENOUGH = 20.0  # once the live responses are this many times as precise as the file, more add nothing
 _LEAST_INFORMATION = 1.0
 
 

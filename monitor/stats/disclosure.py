@@ -19,10 +19,10 @@ from monitor.stats.shares import SHARES
 # The kinds of leak: known to scattered candidates or to one ring, who answer at the usual pace or faster.
 FAST = np.array([False, True, False, True])
 RING = np.array([False, False, True, True])
-PRIOR_HAZARD = 0.0005 * np.array([0.4, 0.35, 0.1, 0.15])  # per item and batch
+PRIOR_HAZARD = 0.0015 * np.array([0.4, 0.35, 0.1, 0.15])  # per item and batch
 
 _PRIOR_LEAKS = 1.0  # the prior hazard counts as this many leaks seen
-_MEMORY = 15.0  # batches over which other items' leaks raise the hazard
+_MEMORY = 25.0  # batches over which other items' leaks raise the hazard
 _LARGEST_LOG_ODDS = 60.0
 # No item follows its curve exactly. Evidence that gathers this much more slowly than a real leak's is discounted.
 _MISFIT = 0.02
@@ -121,11 +121,16 @@ def misfit_allowance(responses: Floats, chance: Floats) -> Floats:
     return _MISFIT * responses[:, None] * divergence
 
 
-def weigh(filters: Filters, log_ratio: Floats) -> Filters:
-    """Multiply the odds by likelihood ratios, items x kinds x shares."""
+def weigh(filters: Filters, log_ratio: Floats) -> tuple[Filters, Floats]:
+    """Multiply the odds by likelihood ratios, items x kinds x shares.
+
+    Odds beyond all doubt are scaled down together; the second result is by how much, in logs.
+    """
     log_odds = np.log(np.maximum(filters.odds, 1e-30)) + log_ratio
     excess = np.maximum(log_odds.reshape(len(log_odds), -1).max(axis=1) - _LARGEST_LOG_ODDS, 0)
-    return replace(filters, odds=np.exp(np.maximum(log_odds - excess[:, None, None], -_LARGEST_LOG_ODDS)))
+    return replace(
+        filters, odds=np.exp(np.maximum(log_odds - excess[:, None, None], -_LARGEST_LOG_ODDS))
+    ), excess
 
 
 def learn_hazard(odds: Floats, recency: Floats, *, batches: int, start: Floats) -> tuple[Floats, Floats]:

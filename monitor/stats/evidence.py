@@ -100,6 +100,10 @@ class ItemResponses:
             [self.total(residual * self._by_slope), self.total(residual * self._by_intercept)], axis=1
         )
         information = pairs.symmetric(*self.total(self._products * (ratio * psi * fail)))
+        if known_share:
+            # Where the responses refute the share, they curve the likelihood more than it expects.
+            observed = self.total(self._products[2] * residual**2)
+            information *= np.maximum(observed / np.maximum(information[:, 1, 1], 1e-30), 1)[:, None, None]
         return Evidence(self.total(np.log(self.right * succeed + self._wrong * fail)), score, information)
 
     def group_totals(self, values: Floats, group: Ints, n_groups: int) -> Floats:

@@ -12,13 +12,29 @@ from monitor.model.arrays import Floats
 from monitor.stats import shares
 
 _SCATTER = np.array([0.0, 0.04, 0.08, 0.12, 0.17, 0.25, 0.35, 0.5, 0.8])
-_SCATTER_PRIOR = np.array([0.2, 0.15, 0.15, 0.15, 0.13, 0.1, 0.06, 0.04, 0.02])
-_PREVALENCE = np.array([0.002, 0.006, 0.02, 0.05, 0.1, 0.2, 0.35])
-_PREVALENCE_PRIOR = np.array([0.35, 0.25, 0.17, 0.1, 0.06, 0.045, 0.025])
+_SCATTER_PRIOR = np.array([0.28, 0.2, 0.17, 0.13, 0.09, 0.06, 0.04, 0.02, 0.01])
 _OFFSETS = np.array([-0.12, -0.08, -0.05, -0.025, 0.0, 0.025])  # from the median, which leaks pull up
 _WIDE_TAIL = 0.01  # the share of clean items that scatter much more than the rest
 _BROKEN = 0.001  # the density of items that became far harder, as a wrong key makes them
 _CELL = 0.14  # the SD of a share within its cell of the grid, relative to its size
+
+
+def _outbreaks() -> tuple[Floats, Floats]:
+    """The ways in which leaks may be spread over a bank, as rows of each share's prevalence, and their prior.
+
+    Either they are unrelated, or they come from one theft and have about the same share.
+    """
+    unrelated = {0.002: 0.25, 0.006: 0.17, 0.02: 0.1, 0.06: 0.05, 0.2: 0.03}
+    one_theft = {0.03: 0.1, 0.1: 0.13, 0.2: 0.12, 0.33: 0.05}
+    around = [np.convolve(np.eye(len(shares.SHARES))[k], [0.15, 0.7, 0.15], "same") for k in range(4, 8)]
+    rows = [(prevalence * shares.PRIOR, prior) for prevalence, prior in unrelated.items()]
+    rows += [
+        (prevalence * mix, prior / len(around)) for prevalence, prior in one_theft.items() for mix in around
+    ]
+    return np.array([row for row, _ in rows], np.float32), np.array([prior for _, prior in rows])
+
+
+_OUTBREAKS, _OUTBREAK_PRIOR = _outbreaks()
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,39 +53,34 @@ def explain(shift: Floats, variance: Floats, psi: Floats) -> Movement:
     median = shift[order][np.searchsorted(weight, weight[-1] / 2)]
     # The link has already centred the bank, so a few items cannot move the offset far.
     centred = (shift - median * len(shift) / (len(shift) + 10) - _OFFSETS[:, None]).astype(np.float32)
-    by_leak = shares.logit_shift(psi).T[:, None]
+    by_leak = shares.logit_shift(psi).T[:, None].astype(np.float32)
 
-    clean = np.empty((len(_SCATTER), *centred.shape))
-    leaked = np.empty((len(_SCATTER), len(shares.SHARES), *centred.shape), np.float32)
+    # Densities by hypothesis ("clean", then each share), scatter, offset and item.
+    densities = np.empty((1 + len(by_leak), len(_SCATTER), *centred.shape), np.float32)
     for k, scatter in enumerate(_SCATTER):
-        clean[k] = (1 - _WIDE_TAIL) * _density(centred, variance + scatter**2) + _BROKEN * (centred < 0)
-        clean[k] += _WIDE_TAIL * _density(centred, variance + 0.25**2 + (2.5 * scatter) ** 2)
-        leaked[k] = _density(
-            centred - by_leak.astype(np.float32), variance + scatter**2 + (_CELL * by_leak) ** 2
+        densities[0, k] = (1 - _WIDE_TAIL) * _density(centred, variance + scatter**2) + _BROKEN * (
+            centred < 0
         )
-    leaked *= shares.PRIOR[:, None, None].astype(np.float32)
-    prevalence = _PREVALENCE[:, None, None, None]
-    mixture = (1 - prevalence) * clean + prevalence * leaked.sum(
-        axis=1
-    )  # prevalence x scatter x offset x item
+        densities[0, k] += _WIDE_TAIL * _density(centred, variance + 0.25**2 + (2.5 * scatter) ** 2)
+        densities[1:, k] = _density(centred - by_leak, variance + scatter**2 + (_CELL * by_leak) ** 2)
+    chances = np.hstack([1 - _OUTBREAKS.sum(axis=1, keepdims=True), _OUTBREAKS])
+    mixture = np.tensordot(chances, densities, 1)
 
-    log_weight = (
-        np.log(mixture).sum(axis=-1) + np.log(np.outer(_PREVALENCE_PRIOR, _SCATTER_PRIOR))[:, :, None]
-    )
-    weight = np.exp(log_weight - log_weight.max())
+    prior = np.outer(_OUTBREAK_PRIOR, _SCATTER_PRIOR)[:, :, None]
+    log_weight = np.log(mixture).sum(axis=-1, dtype=float) + np.log(prior)
+    weight = np.exp(np.maximum(log_weight - log_weight.max(), -40))
     weight /= weight.sum()
-    per_density = weight[..., None] / mixture
-    known = np.einsum("toi,tsoi->is", (per_density * prevalence).sum(axis=0), leaked)
-    unknown = ((per_density * (1 - prevalence)).sum(axis=0) * clean).sum(axis=(0, 1))
+    per_density = np.divide(weight[..., None].astype(np.float32), mixture, out=mixture)
+    belief = np.einsum("htoi,htoi->ih", np.tensordot(chances.T, per_density, 1), densities, dtype=float)
     by_scatter, wide = weight.sum(axis=(0, 2)), _SCATTER >= 0.08
-    support = [(by_scatter[part].sum() + 1e-300) / _SCATTER_PRIOR[part].sum() for part in (wide, ~wide)]
+    support = [by_scatter[part].sum() / _SCATTER_PRIOR[part].sum() for part in (wide, ~wide)]
     return Movement(
         float(np.sqrt(by_scatter @ _SCATTER**2)),
         float(np.log(support[0] / support[1])),
-        known / unknown[:, None],
+        belief[:, 1:] / belief[:, :1],
     )
 
 
 def _density(deviation: Floats, variance: Floats) -> Floats:
     variance = variance.astype(np.float32)
-    return np.exp(np.maximum(-(deviation**2) / (2 * variance), -50)) / np.sqrt(2 * np.pi * variance)
+    return np.exp(np.maximum(-(deviation**2) / (2 * variance), -35)) / np.sqrt(2 * np.pi * variance)

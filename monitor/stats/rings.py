@@ -7,7 +7,8 @@ from monitor.model.arrays import Bools, Floats, Ints
 from monitor.stats.evidence import ItemResponses
 from monitor.stats.shares import SHARES
 
-_LEAST_MEMBERSHIP = 0.01  # an item less likely to be the ring's says nothing about anyone
+_LEAST_MEMBERSHIP = 0.02  # an item less likely to be the ring's says nothing about anyone
+_COMPANY = 1.0  # if the ring has one item, the odds that it has another are this much higher
 _STRONGEST = 12.0  # log odds
 
 
@@ -17,6 +18,7 @@ def others_ratio(responses: ItemResponses, ratios: Floats, membership: Floats) -
     `ratios` is (usual pace, faster) x responses: how much likelier each is from someone who knows the
     item. `membership` is items x (usual pace, faster): the probability that the ring has the item.
     """
+    membership = _COMPANY * membership / (1 + (_COMPANY - 1) * membership.sum(axis=1, keepdims=True))
     at = np.flatnonzero(responses.spread(membership.sum(axis=1) > _LEAST_MEMBERSHIP))
     if not len(at):
         return None

@@ -2,6 +2,7 @@
 
 Each item's histogram of times is learned, for right and wrong answers apart, so no shape is
 assumed and only a change counts as evidence. Those who know the item give a faster copy of it.
+A leak leaves the times of wrong answers alone; its rival, a retiming of the item, moves both.
 """
 
 from dataclasses import dataclass, replace
@@ -14,16 +15,28 @@ from monitor.model.per_item import PerItem
 from monitor.stats.pace import BIN_WIDTH, BINS, USUAL_BIN
 from monitor.stats.shares import SHARES
 
-# How many bins faster a knowing answer is: most often half the time, at times an eighth.
-_SPEED_UP = (0.03, 0.17, 0.45, 0.18, 0.08, 0.05, 0.04)
-_FASTER = sum(
-    chance * np.eye(BINS)[np.maximum(np.arange(BINS) - bins, 0)] for bins, chance in enumerate(_SPEED_UP)
+
+def _faster_by(chances: dict[int, float]) -> Floats:
+    """The matrix that moves a histogram down by each number of bins with its chance."""
+    bins = np.arange(BINS)
+    return np.sum([p * np.eye(BINS)[np.clip(bins - k, 0, BINS - 1)] for k, p in chances.items()], axis=0)
+
+
+# From memory, most answers take half the time. A larger gain is the easier to find, so it needs little weight.
+_FROM_MEMORY = _faster_by({0: 0.02, 1: 0.1, 2: 0.74, 3: 0.08, 4: 0.03, 5: 0.02, 6: 0.01})
+_RETIMINGS = np.stack(
+    [
+        *(_faster_by({0: 1 - part, 1: part}) for part in (0.15, 0.35, 0.65)),  # everyone, a little
+        *(_faster_by({bins: 0.6, bins + 1: 0.4}) for bins in (1, 2)),  # everyone, much
+        *(_faster_by({0: 1 - part, -1: part}) for part in (0.3, 0.9)),  # everyone is slower
+        *((1 - part) * np.eye(BINS) + part * _FROM_MEMORY for part in (0.05, 0.15)),  # more candidates hurry
+    ]
 )
+_RETIMING_HAZARD = 0.0002  # of each, per batch
 _FLOOR = 0.3  # imaginary responses in every bin, so that no time is ever astonishing
 _START = _FLOOR + 10 * np.diff(ndtr((np.arange(1, BINS) - USUAL_BIN) * BIN_WIDTH / 0.5), prepend=0, append=1)
-_KEPT = 40  # responses' worth of the old histogram that survive a change
-_RETIMING_HAZARD = 0.002
-_RETIMED_ODDS = 100.0
+_KEPT = 20  # responses' worth of the old histogram that survive a change
+_NO_ODDS = -50.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,28 +44,33 @@ class TimeModel(PerItem):
     """Dirichlet counts over the bins."""
 
     steady: Floats  # items x (wrong, right) x bins, if nothing has changed
-    retimed: Floats  # the same, if the item's times changed for everyone, as a new layout changes them
-    retimed_log_odds: Floats
     honest: Floats  # items x shares x bins: the honest right answers, if that share answers from memory
+    retimings: Floats  # items x kinds of retiming: log odds against "steady"
 
     @classmethod
     def unknown(cls, n: int) -> "TimeModel":
         steady = np.tile(_START, (n, 2, 1)).astype(np.float32)
-        return cls(steady, steady, np.full(n, -50.0), np.repeat(steady[:, 1:], len(SHARES), axis=1))
+        return cls(
+            steady, np.repeat(steady[:, 1:], len(SHARES), axis=1), np.full((n, len(_RETIMINGS)), _NO_ODDS)
+        )
+
+    @property
+    def retimed_log_odds(self) -> Floats:
+        top = self.retimings.max(axis=1)
+        return top + np.log(np.exp(self.retimings - top[:, None]).sum(axis=1))
 
     def loosened(self) -> "TimeModel":
         """With most of what was learned forgotten."""
         return replace(self, steady=_loosen(self.steady), honest=_loosen(self.honest))
 
-    def speed_ratio(self) -> Floats:
-        """Items x bins, and a last column of 1 for no time: how much likelier a right answer's time is from memory."""
-        usual = _normalized(self.steady[:, 1])
-        return _with_no_time(usual @ _FASTER / usual)
+    def speed_ratio(self, weights: Floats, known: Floats) -> Floats:
+        """Items x bins: how much likelier a right answer's time is from memory. A last column of 1 is for no time.
 
-    def memory_ratio(self, weights: Floats) -> Floats:
-        """`speed_ratio` from the times before the leak, given each share's weight."""
-        usual = _normalized(np.einsum("is,isb->ib", weights + 1e-30, _normalized(self.honest)))
-        return _with_no_time(usual @ _FASTER / usual)
+        `known` is the probability that each item is known, and `weights` are those of the shares if it is.
+        """
+        before = (weights[:, None] @ _normalized(self.honest))[:, 0]
+        usual = known[:, None] * before + (1 - known[:, None]) * _normalized(self.steady[:, 1])
+        return np.hstack([usual @ _FROM_MEMORY / usual, np.ones((len(usual), 1))]).astype(np.float32)
 
 
 def observe(model: TimeModel, counts: Floats, *, chance: Floats, trust: Floats) -> tuple[TimeModel, Floats]:
@@ -62,36 +80,23 @@ def observe(model: TimeModel, counts: Floats, *, chance: Floats, trust: Floats) 
     changed for all of them alike.
     """
     tilt = _common_change(model.steady, counts, trust)
-    steady = _log_evidence(model.steady * tilt, counts)
+    expected = model.steady * tilt
+    steady = _log_evidence(expected, counts)
 
     from_memory = (SHARES / (SHARES + (1 - SHARES) * chance[:, None]))[:, :, None]
     honest = model.honest * tilt[:, 1:]
-    mixed = (1 - from_memory) * honest + from_memory * (honest @ _FASTER)
+    mixed = (1 - from_memory) * honest + from_memory * np.tensordot(honest, _FROM_MEMORY, 1)
     leak = _log_evidence(mixed, counts[:, 1:]) - steady[:, 1:]
 
-    log_odds = np.logaddexp(model.retimed_log_odds, np.log(_RETIMING_HAZARD))
-    earlier = np.exp(model.retimed_log_odds - log_odds)[:, None, None]
-    retimed = earlier * model.retimed + (1 - earlier) * _loosen(model.steady)
-    wrong, right = (_log_evidence(retimed * tilt, counts) - steady).T
-    # A leak leaves the times of wrong answers alone, so right ones speak for retiming only along with those.
-    log_odds += wrong + np.where(wrong > -1, right, np.minimum(right, 0))
+    retimed = np.maximum(np.tensordot(expected, _RETIMINGS, (2, 1)), np.minimum(expected, _FLOOR)[:, :, None])
+    by_retiming = (_log_evidence(retimed, counts[:, :, None]) - steady[:, :, None]).sum(axis=1)
+    hazard = np.where(counts.any(axis=(1, 2)), np.log(_RETIMING_HAZARD), -np.inf)[:, None]
     model = TimeModel(
         steady=(model.steady + counts).astype(np.float32),
-        retimed=(retimed + counts).astype(np.float32),
-        retimed_log_odds=np.maximum(log_odds, -50),
         honest=(model.honest + counts[:, 1:] * (1 - from_memory) * honest / mixed).astype(np.float32),
+        retimings=np.maximum(np.logaddexp(model.retimings, hazard) + by_retiming, _NO_ODDS),
     )
     return model, leak
-
-
-def accept_retiming(model: TimeModel, leak_log_odds: Floats) -> tuple[TimeModel, Floats]:
-    """Where retiming is beyond doubt, make it the steady state. Also gives the log odds that this used up."""
-    sure = model.retimed_log_odds > np.maximum(leak_log_odds, 0) + np.log(_RETIMED_ODDS)
-    if not sure.any():
-        return model, np.zeros(len(sure))
-    new = model.retimed[sure]
-    fresh = TimeModel(new, new, np.full(len(new), -50.0), np.repeat(new[:, 1:], len(SHARES), axis=1))
-    return model.put(sure, fresh), model.retimed_log_odds * sure
 
 
 def _common_change(steady: Floats, counts: Floats, trust: Floats) -> Floats:
@@ -105,11 +110,8 @@ def _common_change(steady: Floats, counts: Floats, trust: Floats) -> Floats:
 def _log_evidence(prior: Floats, counts: Floats) -> Floats:
     """The Dirichlet-multinomial log likelihood, but for a term in the counts alone."""
     total = prior.sum(axis=-1)
-    return (
-        (gammaln(prior + counts) - gammaln(prior)).sum(axis=-1)
-        + gammaln(total)
-        - gammaln(total + counts.sum(axis=-1))
-    )
+    by_bin = gammaln(prior + counts) - gammaln(prior)
+    return by_bin.sum(axis=-1) + gammaln(total) - gammaln(total + counts.sum(axis=-1))
 
 
 def _loosen(counts: Floats) -> Floats:
@@ -118,7 +120,3 @@ def _loosen(counts: Floats) -> Floats:
 
 def _normalized(counts: Floats) -> Floats:
     return counts / counts.sum(axis=-1, keepdims=True)
-
-
-def _with_no_time(ratio: Floats) -> Floats:
-    return np.hstack([ratio, np.ones((len(ratio), 1))]).astype(np.float32)
