@@ -14,6 +14,7 @@ from monitor.config.root import Config
 from monitor.model import limits
 from monitor.model.health import Health
 from monitor.model.text import as_csv
+from monitor.model.times import iso_time
 from monitor.store.listings import BLOCKLIST_COLUMNS, blocklist
 from monitor.web.guard import HEADERS, Guard, plain
 from monitor.web.metrics import make_registry
@@ -55,6 +56,7 @@ def make_app(engine: Engine, health: Health, config: Callable[[], Config]) -> Fl
         banks = [chosen_bank(config())] if "bank" in request.args else config().banks
         with engine.connect() as connection:
             rows = blocklist(connection, [bank.name for bank in banks])
+        rows = [row | {"since": None if row["since"] is None else iso_time(row["since"])} for row in rows]
         return (
             jsonify(rows)
             if form == "json"

@@ -26,6 +26,11 @@ class Glance:
     statuses: Counter[str]
     open_alerts: Counter[str]  # by kind
     dif_check: Row | None
+    comparisons: list[Row]  # of that check
+
+    @property
+    def dif_tested(self) -> bool:
+        return any(row["reason"] is None for row in self.comparisons)
 
 
 @dataclass(frozen=True)
@@ -67,12 +72,15 @@ class ComparisonView:
 
 def glance(connection: Connection, bank: Row) -> Glance:
     name = bank["bank"]
+    check = dif_results.latest_check(connection, name)
+    comparisons = dif_results.comparisons(connection, name, check["last_batch"]) if check else []
     return Glance(
         bank,
         views.batch(connection, name, bank["batches"]),
         views_items.status_counts(connection, name),
         views.open_alert_counts(connection, name),
-        dif_results.latest_check(connection, name),
+        check,
+        comparisons,
     )
 
 

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from sqlalchemy import Connection, Engine
 
 from monitor.config.analysis import AnalysisSettings
-from monitor.store import dif_results, views, views_items
+from monitor.store import views, views_items
 from monitor.store.views import Row
 from monitor.web import content
 from monitor.web.evidence import Evidence, gather
@@ -62,8 +62,6 @@ def _part(
     chosen = flagged[:max_items] if items is None else items
     found = [gather(connection, bank, item_id, settings) for item_id in chosen]
     glance = content.glance(connection, bank)
-    check = glance.dif_check
-    comparisons = dif_results.comparisons(connection, name, check["last_batch"]) if check else []
     return {
         "glance": glance,
         "settings": settings,
@@ -71,7 +69,7 @@ def _part(
         "riskiest": views_items.item_page(connection, bank, size=_RISKIEST),
         "alerts": views.alert_page(connection, name, size=_ROWS),
         "decisions": views.latest_decisions(connection, name, limit=_ROWS),
-        "comparisons": [content.comparison_view(connection, row) for row in comparisons],
+        "comparisons": [content.comparison_view(connection, row) for row in glance.comparisons],
         "reasons": views.rejected_reasons(connection, name),
         "evidence": [evidence for evidence in found if evidence],
         "left_out": max(len(flagged) - max_items, 0),

@@ -120,6 +120,9 @@ def _name_points(axes: Axes, rows: Sequence[Row]) -> None:
     points = np.column_stack([column(rows, "alpha"), column(rows, "t")])
     pixels = axes.transData.transform(points)
     taken = [Bbox.from_bounds(x - 4, y - 4, 8, 8) for x, y in pixels]
+    taken += [
+        Bbox.from_bounds(x - 26, y - 20, 52, 40) for x, y in axes.bbox.corners()
+    ]  # the quadrants' names
     for row, point, (x, y) in zip(rows[:_LABELS], points, pixels, strict=False):
         name = "".join(filter(str.isprintable, row["item_id"]))
         name = name if len(name) <= _LABEL_LENGTH else "\N{HORIZONTAL ELLIPSIS}" + name[1 - _LABEL_LENGTH :]

@@ -169,6 +169,14 @@ def test_the_command_and_the_page_give_the_same_sentences(catmon, site):
     assert all(f"<dd>{row['text']}</dd>" in page and row["text"] in prose for row in rows)
 
 
+@pytest.mark.parametrize("form", ["json", "csv"])
+def test_the_command_and_the_server_give_the_same_blocklist(catmon, site, form):
+    printed, served = catmon("blocklist", "--format", form).stdout, site.get(f"/blocklist.{form}").text
+    parse = json.loads if form == "json" else str.splitlines
+    assert parse(printed) == parse(served)
+    assert "2026-06-13T00:00:00Z" in served
+
+
 def test_ids_stay_text_in_a_terminal_and_a_spreadsheet(catmon):
     assert catmon("explain", "--bank", the.BANK, the.ODD_IDS[3]).stdout.startswith(
         r"Item \x1b[2Jred\u202e in"

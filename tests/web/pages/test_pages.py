@@ -1,19 +1,25 @@
 """What the pages answer, without a browser."""
 
 import html
+import re
 from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from typer.main import get_command
 
+from monitor.cli import app
 from monitor.model.health import BankHealth
 from monitor.store import views_items
 from monitor.store.banks import update_bank
 from monitor.store.database import open_for_writing
 from monitor.store.tables.base import metadata
 from monitor.store.tables.core import item_history
+from monitor.store.tables.dif import dif_checks, dif_comparisons
 from monitor.web.content import DIF_SORTS
+from monitor.web.report import report
 from tests.web.pages import programme as the
 
 
@@ -90,6 +96,28 @@ def test_no_query_breaks_a_page_or_becomes_markup(site, path, query):
     answer = site.get(f"/{path}", params={"bank": the.BANK, **query})
     assert answer.status_code in (200, 400, 404)
     assert the.MARKUP not in answer.text
+
+
+def test_the_commands_that_pages_suggest_exist():
+    commands = get_command(app).commands
+    text = "".join(path.read_text("utf-8") for path in files("monitor.web").glob("templates/**/*.html"))
+    named = re.findall(r"<code>catmon (\w+)(?: (--[\w-]+))?", text)
+    named += [(verb, "--bank") for verb in re.findall(r'command\("(\w+)"', text)]
+    assert len(named) > 8
+    for verb, option in named:
+        assert not option or option in {
+            name for parameter in commands[verb].params for name in parameter.opts
+        }
+        assert verb in commands
+
+
+def test_a_dif_check_that_compared_nothing_is_not_shown_as_clean(serve, scratch, config):
+    with scratch.begin() as connection:
+        connection.execute(dif_comparisons.delete())
+        connection.execute(dif_checks.update().values(notes=["Everyone is in the reference group."]))
+    site, printed = serve(scratch), report(scratch, {the.BANK: config.banks[-1]}, max_items=0)
+    assert all("no group tested" in text for text in (site.get("/").text, printed))
+    assert all("Everyone is in the reference" in text for text in (site.get(the.page("dif")).text, printed))
 
 
 def test_pages_say_when_their_figures_are_stale(serve, scratch):
