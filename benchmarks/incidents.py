@@ -24,7 +24,7 @@ FIRST, LATER, BATCHES = 11, 23, 40
 
 
 def run(seed: int, share: float, folder: str) -> tuple[int, int, int, bool]:
-    """Of the fifty: items found, batches with a find, incidents. And whether the later leak paged anew."""
+    """Items found, batches with a find and pages for the fifty, and whether the later leak paged."""
     rng = np.random.default_rng(seed)
     truth = rasch_bank(rng, n_items=300)
     bank = calibrated(truth, rng, responses_per_item=1000)
@@ -46,16 +46,18 @@ def run(seed: int, share: float, folder: str) -> tuple[int, int, int, bool]:
     found = [row for row in rows if row.item_id in fifty]
     earlier = {row.incident for row in rows if row.batch < LATER}
     paged = any(row.item_id == later and row.incident not in earlier for row in rows)
-    return len(found), len({row.batch for row in found}), len({row.incident for row in found}), paged
+    first = {row.incident: row for row in sorted(rows, key=lambda row: (-row.batch, row.item_id == later))}
+    pages = sum(row.item_id in fifty for row in first.values())
+    return len(found), len({row.batch for row in found}), pages, paged
 
 
 def main(seeds: int) -> None:
-    print("| Known to | Items found | Batches with a find | Incidents | Runs with one | Later leak paged |")
+    print("| Known to | Items found | Batches with a find | Pages | Runs with one | Later leak paged |")
     print("|---|---|---|---|---|---|")
     for share in (0.1, 0.2, 0.4):
         with tempfile.TemporaryDirectory() as folder:
             found, batches, incidents, paged = np.array(
-                [run(seed, share, folder) for seed in range(100, 100 + seeds)]
+                [run(seed, share, folder) for seed in range(200, 200 + seeds)]
             ).T
         means = " | ".join(f"{column.mean():.1f}" for column in (found, batches, incidents))
         print(f"| {share:.0%} | {means} | {(incidents == 1).sum()} of {seeds} | {paged.sum()} of {seeds} |")
