@@ -21,7 +21,7 @@ from monitor.store.views import Row
 BLUE, RED, INK, GREY, GRID = "#0072b2", "#d55e00", "#1b2430", "#66707e", "#e8ebef"
 
 SMALL = (350, 230)
-_MARGINS = (45, 10, 29, 40)  # left, right, top and bottom, in pixels
+_MARGINS = (45, 10, 29, 43)  # left, right, top and bottom, in pixels
 
 _STYLE: Any = {
     "svg.fonttype": "none",  # the browser sets the text
