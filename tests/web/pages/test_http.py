@@ -1,6 +1,7 @@
 """The server's rules, over real sockets on loopback."""
 
 import csv
+import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from monitor.model.health import BankHealth
 from monitor.store.database import open_for_reading, state_engine
 from monitor.web.app import STORE_READERS, make_app
 from tests.servers import free_port, wait_until
+from tests.sites import Site
 from tests.web.pages import programme as the
 
 TOKEN, NEXT_TOKEN = "first-token-of=the:server==", "second-token-of-the-server"
@@ -75,6 +77,19 @@ def test_a_reload_rotates_the_token(serve):
     site = serve(token=TOKEN)
     site.config = the.with_http(site.config, token=NEXT_TOKEN)
     assert [site.get("/", headers=bearer(token)).status_code for token in (TOKEN, NEXT_TOKEN)] == [401, 200]
+
+
+def test_sighup_rotates_the_token_of_a_running_daemon(tmp_path):
+    installation = Site(tmp_path)
+    installation.config["http"]["token"] = TOKEN
+    with installation.daemon() as daemon, httpx.Client(base_url=daemon.url, trust_env=False) as client:
+        assert client.get("/metrics", headers=bearer(TOKEN)).status_code == 200
+        installation.config["http"]["token"] = NEXT_TOKEN
+        installation.save()
+        daemon.send_signal(signal.SIGHUP)
+        wait_until(lambda: client.get("/metrics", headers=bearer(NEXT_TOKEN)).status_code == 200)
+        assert client.get("/metrics", headers=bearer(TOKEN)).status_code == 401
+        assert not any(token in daemon.log() for token in (TOKEN, NEXT_TOKEN))
 
 
 def test_a_reload_cannot_leave_a_public_socket_open(site):
