@@ -1,6 +1,7 @@
 """Holds a bank against responses, to find an item file that was misread or is the wrong one."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,17 +15,17 @@ from monitor.stats import curves, mml
 
 Misreading = Literal["none", "flat", "steep", "reversed", "intercepts", "unrelated"]
 
-SAMPLE = 2_000  # attempts that are enough
+SAMPLE = 5_000  # attempts that are enough
 FEWEST_ATTEMPTS, FEWEST_ITEMS = 100, 5
 _NORMAL_METRIC = 1.7
-# Another reading has to gain this much log likelihood, and this much more for each item, since the file's
-# own errors are not in the likelihood.
-_GAIN, _GAIN_PER_ITEM = 10.0, 0.25
+_GAIN = 8.0  # in log likelihood, for another reading to be believed
+_USUAL_ERROR, _STRAY = 0.15, 0.2  # of b: where the file gives none, and between calibration and live use
+_LEAST_RELIABILITY, _LOOSEST_STRETCH = 0.7, 0.08
 _ADVICE: dict[Misreading, str] = {
     "flat": "wrong D: the responses fit slopes 1.7 times as steep. If the file is in the normal metric, "
     "set scaling to 1.7",
     "steep": "wrong D: the responses fit slopes 1.7 times as flat. If the file is in the logistic metric, "
-    "set scaling to 1.0",
+    "set scaling to 1.0. A bank with many leaked items can look like this too",
     "reversed": "reversed sign: the responses fit -b, so the file holds easiness. Negate the column, or name "
     "it intercept",
     "intercepts": "reversed sign: the responses fit the column b as in a*theta + b. Name it intercept",
@@ -35,23 +36,28 @@ _ADVICE: dict[Misreading, str] = {
 
 @dataclass(frozen=True)
 class Verdict:
-    problems: tuple[str, ...]  # each says what to do
-    compared: bool  # there were enough responses to judge D and the sign
+    respelled: Sequence[tuple[str, str]]  # an id of the responses, and the bank's spelling of it
+    reading: Misreading | None  # None if there are too few responses to tell
+
+    @property
+    def about_ids(self) -> str | None:
+        if not self.respelled:
+            return None
+        (theirs, ours), *others = self.respelled
+        more = f", and {len(others):,} more differ likewise" if others else ""
+        return (
+            f'ids that do not match: the responses have "{theirs}" where the items have "{ours}"{more}. '
+            "Ids are compared as text; spell them alike"
+        )
+
+    @property
+    def about_values(self) -> str | None:
+        return _ADVICE.get(self.reading or "none")
 
 
 def hold_against(bank: Bank, batch: Batch) -> Verdict:
     """What is wrong with the bank's ids, D or sign."""
-    problems = []
-    if pairs := _respelled_ids(bank, batch):
-        more = f", and {len(pairs) - 1:,} more differ likewise" if len(pairs) > 1 else ""
-        problems.append(
-            f'ids that do not match: the responses have "{pairs[0][0]}" where the items have "{pairs[0][1]}"'
-            f"{more}. Ids are compared as text; spell them alike"
-        )
-    best = best_reading(bank, batch)
-    if best is not None and best != "none":
-        problems.append(_ADVICE[best])
-    return Verdict(tuple(problems), best is not None)
+    return Verdict(_respelled_ids(bank, batch), best_reading(bank, batch))
 
 
 def best_reading(bank: Bank, batch: Batch) -> Misreading | None:
@@ -65,19 +71,27 @@ def best_reading(bank: Bank, batch: Batch) -> Misreading | None:
     responses, given = batch.responses.where(rows[batch.responses.item] >= 0).compact()
     if (responses.lengths > 1).sum() < FEWEST_ATTEMPTS or len(given) < FEWEST_ITEMS:
         return None
-    a, b, c = (values[rows[given]] for values in (bank.a, bank.b, bank.c))
-    readings: dict[Misreading, tuple[Floats, Floats]] = {
-        "none": (a, b),
-        "flat": (a * _NORMAL_METRIC, b),
-        "steep": (a / _NORMAL_METRIC, b),
-        "reversed": (a, -b),
-        "unrelated": (a, np.zeros_like(b)),
-    }
+    a, b, c, se_b = (values[rows[given]] for values in (bank.a, bank.b, bank.c, bank.se_b))
+    # Errors spread the file's difficulties wider than the true ones, which looks like a flatter slope.
+    noise = np.average(np.minimum(np.nan_to_num(se_b, nan=_USUAL_ERROR), 1) ** 2, weights=responses.counts)
+    spread = np.cov(b, aweights=responses.counts, ddof=0)
+    unreliability = (noise + _STRAY**2) / (spread + _STRAY**2)
+    shrunk = max(1 - unreliability, _LEAST_RELIABILITY) * a
+    readings: list[tuple[Misreading, Floats, Floats]] = [
+        ("none", a, b),
+        ("none", shrunk, b),
+        ("reversed", shrunk, -b),
+    ]
     if np.ptp(a) > 0:
-        readings["intercepts"] = (a, -b / a)
-    fits = {name: _log_likelihood(responses, *reading, c) for name, reading in readings.items()}
-    best = max(fits, key=fits.__getitem__)
-    return best if fits[best] - fits["none"] > _GAIN + _GAIN_PER_ITEM * len(given) else "none"
+        readings.append(("intercepts", shrunk, -b / a))
+    if unreliability / len(b) < _LOOSEST_STRETCH**2:  # a few close items cannot tell a stretch from luck
+        readings += [
+            ("flat", shrunk * _NORMAL_METRIC, b),
+            ("steep", shrunk / _NORMAL_METRIC, b),
+            ("unrelated", a, np.zeros_like(b)),
+        ]
+    fits = [_log_likelihood(responses, slopes, places, c) for _, slopes, places in readings]
+    return readings[np.argmax(fits)][0] if max(fits) > max(fits[:2]) + _GAIN else "none"
 
 
 def _respelled_ids(bank: Bank, batch: Batch) -> list[tuple[str, str]]:

@@ -72,6 +72,8 @@ def _check_ids(table: ItemTable, rows: pl.DataFrame) -> None:
         f"at most {limits.ID_LENGTH} characters",
     )
     _require(table, rows, "item_id", ~item_id.str.contains(r"[\x00\n]"), "an id of one line")
+    is_summary = item_id.str.contains(r"(?i)^(grand total|total|sum|mean|average|s\.?d\.?):?$")
+    _require(table, rows, "item_id", ~is_summary, "an item. Remove the rows that sum up the table")
     repeats = rows.with_columns(first=pl.col(LINE).first().over("item_id")).filter(
         ~item_id.is_first_distinct()
     )

@@ -163,7 +163,8 @@ def _calibrate(
 def _warn_of_misreading(bank: "Bank", batch: "Batch") -> None:
     from monitor.analysis.misreading import SAMPLE, hold_against
 
-    for problem in hold_against(bank, batch.part(0, SAMPLE)).problems:
+    verdict = hold_against(bank, batch.part(0, SAMPLE))
+    for problem in filter(None, (verdict.about_ids, verdict.about_values)):
         say(f"warning: {problem}")
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.analysis.misreading import FEWEST_ATTEMPTS, FEWEST_ITEMS, SAMPLE, hold_against
+from monitor.bank.load import Items
 from monitor.config.database import as_url, describe_error, sqlite_path
 from monitor.config.root import BankSettings, Config
 from monitor.delivery.batching import cut_batches
@@ -17,7 +18,6 @@ from monitor.delivery.indexes import missing_indexes
 from monitor.delivery.items import configured_items
 from monitor.delivery.rows import Checked
 from monitor.delivery.source import Source
-from monitor.model.bank import Bank
 from monitor.model.batch import Batch
 from monitor.model.errors import InputError, RunError
 from monitor.sheets.sheet import listed, quoted
@@ -56,25 +56,24 @@ def check_state(config: Config) -> Remark:
 
 def check_bank(settings: BankSettings) -> Iterator[Remark]:
     """The items, the source, and the one against the other. A fault in one hides none in the other."""
-    bank = None
+    items = None
     try:
         items = configured_items(settings)
-        bank = items.bank
         first, *notes = items.describe()
         yield from (Remark("ok", first), *(Remark("note", note) for note in notes))
     except (InputError, SourceError) as error:
         yield _fault(error)
     try:
-        yield from _check_source(settings, bank)
+        yield from _check_source(settings, items)
     except (InputError, SourceError) as error:
         yield _fault(error)
     except SQLAlchemyError as error:
         yield Remark("failure", f"the source: {describe_error(error, as_url(settings.source.url))}")
 
 
-def _check_fit(bank: Bank, batch: Batch) -> Iterator[Remark]:
+def _check_fit(items: Items, batch: Batch) -> Iterator[Remark]:
     """The bank against responses: its ids, its D and its sign."""
-    known = set(bank.item_id)
+    known = set(items.bank.item_id)
     counts = [
         (item, n) for item, n in zip(batch.item_id, batch.responses.counts, strict=True) if item not in known
     ]
@@ -85,14 +84,19 @@ def _check_fit(bank: Bank, batch: Batch) -> Iterator[Remark]:
             f"{share:.0%} of the responses are to ids that the items do not list, which take their "
             f"baseline from their own first responses: {listed(sorted({item for item, _ in counts}))}",
         )
-    verdict = hold_against(bank, batch)
-    yield from (Remark("error", problem) for problem in verdict.problems)
-    if not verdict.compared:
+    verdict = hold_against(items.bank, batch)
+    if verdict.about_ids:
+        yield Remark("error", verdict.about_ids)
+    if verdict.about_values:
+        # Slopes that were never multiplied by 1.7 are seldom too steep for that reason.
+        in_doubt = verdict.reading == "steep" and items.scaling == 1
+        yield Remark("warning" if in_doubt else "error", verdict.about_values)
+    elif verdict.reading is None:
         yield Remark(
             "note", f"D and the sign are checked from {FEWEST_ATTEMPTS} attempts and {FEWEST_ITEMS} items up"
         )
-    elif not verdict.problems:
-        yield Remark("ok", "the responses show no wrong D, reversed sign or respelled id")
+    else:
+        yield Remark("ok", "the responses show no wrong D and no reversed sign")
 
 
 def _fault(error: InputError | SourceError) -> Remark:
@@ -100,7 +104,7 @@ def _fault(error: InputError | SourceError) -> Remark:
     return Remark("failure" if is_down else "error", str(error))
 
 
-def _check_source(settings: BankSettings, bank: Bank | None) -> Iterator[Remark]:
+def _check_source(settings: BankSettings, items: Items | None) -> Iterator[Remark]:
     source = Source(settings.source, settings.group_columns)
     yield Remark("ok", f"the source has {', '.join(source.columns)}")
     indexes = missing_indexes(settings.source)
@@ -114,14 +118,14 @@ def _check_source(settings: BankSettings, bank: Bank | None) -> Iterator[Remark]
     census = _recent(source)
     yield from _check_census(census)
     sample = census.filter(pl.col("reason").is_null()).tail(SAMPLE)
-    cut = next(cut_batches(source, sample, size=SAMPLE, bank=bank), None)
+    cut = next(cut_batches(source, sample, size=SAMPLE, bank=items.bank if items else None), None)
     if cut is None:
         return
     yield from _check_rows(cut.checked, len(sample))
     if not cut.checked.wrong and len(cut.checked.batch.responses):
         yield from _check_groups(settings, cut.checked.batch)
-        if bank is not None:
-            yield from _check_fit(bank, cut.checked.batch)
+        if items is not None:
+            yield from _check_fit(items, cut.checked.batch)
 
 
 def _recent(source: Source) -> pl.DataFrame:

@@ -136,7 +136,7 @@ def _parse_plain(text: str, first: int, separator: str, width: int) -> pl.DataFr
         truncate_ragged_lines=True,
         row_index_name=LINE,
         row_index_offset=first,
-    ).with_columns(pl.col(LINE).cast(pl.Int64))
+    )
 
 
 def _irregular_rows(sheet: Sheet, text: str, first: int, separator: str) -> Iterator[tuple[int, list[str]]]:

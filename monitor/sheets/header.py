@@ -22,7 +22,7 @@ def find_header(rows: Sequence[Sequence[str]], known: Collection[str]) -> int:
 
 
 def count_known(row: Sequence[str], known: Collection[str]) -> int:
-    return sum(name in known for name in {key(cell) for cell in row} - {""})
+    return sum(name in known for name in {key(cell) for cell in set(row)} - {""})
 
 
 def names_of(row: Sequence[str], source: str) -> list[str]:

@@ -28,7 +28,7 @@ def read_parquet(path: Path, *, most_bytes: int) -> Sheet:
         for start in range(0, rows, step):
             with _reading(path):
                 part = table.slice(start, step).select(as_text).collect()
-            yield part.with_row_index(LINE, offset=start + 1).cast({LINE: pl.Int64})
+            yield part.with_row_index(LINE, offset=start + 1)
 
     return Sheet(str(path), header, parts, "row")
 

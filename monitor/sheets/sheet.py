@@ -45,7 +45,7 @@ def trimmed(cells: pl.Expr) -> pl.Expr:
 
 def part_of(rows: Iterable[tuple[int, Sequence[str | None]]], width: int) -> pl.DataFrame:
     """A part from numbered rows, cut or padded to `width`."""
-    schema = {LINE: pl.Int64, **{str(at): pl.String for at in range(width)}}
+    schema = {LINE: pl.UInt32, **{str(at): pl.String for at in range(width)}}
     padded = [(line, *cells[:width], *[None] * (width - len(cells))) for line, cells in rows]
     return pl.DataFrame(padded, schema=schema, orient="row")
 

@@ -51,7 +51,7 @@ def _read_tab(book: fastexcel.ExcelReader, name: str, path: Path, known: Collect
     at = find_header(top, known)
     header = names_of(top[at], str(path))
     cells.columns = [str(column) for column in range(cells.width)]
-    rows = cells.with_row_index(LINE, offset=1).cast({LINE: pl.Int64}).slice(at + 1)
+    rows = cells.with_row_index(LINE, offset=1).slice(at + 1)
     while len(header) < cells.width and rows.select(trimmed(pl.col(str(len(header)))).count()).item():
         header.append("")  # a filled column without a name is for the caller to judge
     rows = rows.select(rows.columns[: len(header) + 1])

@@ -55,6 +55,7 @@ EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 300))
         ("item_id,b\nx,1,5\ny,2,5", {}, 'line 2: "5" stands beyond the header'),
         ("item_id,b\nx,inf", {}, 'line 2: b is "inf"'),
         ("item_id,b\nx,1\ny,", {}, "line 3: b is empty"),
+        ("item_id,b\nx,1\nMean,1", {}, 'line 3: item_id is "Mean"; expected an item'),
         ("item_id,b\n,1", {}, "line 2: item_id is empty"),
         ("item_id,b\nx,1\nx,2", {}, 'line 3: item "x" is also in line 2'),
         ("item_id,a,b\nx,1,0\ny,-0.5,0", {}, "line 3: a is -0.5; expected a slope above 0"),

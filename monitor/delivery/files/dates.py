@@ -28,23 +28,19 @@ def with_finish_times(sheet: Sheet, rows: pl.DataFrame, options: FileOptions) ->
 
 
 def _finish_times(sheet: Sheet, rows: pl.DataFrame, *, order: DateOrder | None, timezone: str) -> pl.Series:
-    distinct = (
-        rows.select(LINE, text=pl.col("finished_at").cast(pl.String))
-        .drop_nulls()
-        .unique("text", keep="first", maintain_order=True)
-    )
+    # The rows of an attempt repeat its time, so each run of equal cells is looked at once.
+    cell = pl.col("finished_at")
+    firsts = rows.select(LINE, cell).filter(cell.ne_missing(cell.shift())).drop_nulls()
+    distinct = firsts.filter(cell.is_first_distinct()).select(LINE, text=cell.cast(pl.String))
     text = distinct["text"]
     seconds = unix_seconds(_from_numbers(text), timezone=timezone)
     if seconds.is_nan().any():
         respelled = unix_seconds(_as_iso(sheet, distinct, order), timezone=timezone)
         seconds = seconds.zip_with(seconds.is_not_nan().fill_null(True), respelled)
-    for line, cell in distinct.filter(~seconds.is_finite()).head(1).iter_rows():
-        raise sheet.error(line, f"finished_at is {quoted(cell)}; expected a time such as 2024-03-31 14:05")
-    return (
-        rows["finished_at"]
-        .cast(pl.String)
-        .replace_strict(text, seconds, default=None, return_dtype=pl.Float64)
-    )
+    for line, unread in distinct.filter(~seconds.is_finite()).head(1).iter_rows():
+        raise sheet.error(line, f"finished_at is {quoted(unread)}; expected a time such as 2024-03-31 14:05")
+    cells = rows["finished_at"]
+    return cells.replace_strict(text.cast(cells.dtype), seconds, default=None, return_dtype=pl.Float64)
 
 
 def _from_numbers(text: pl.Series) -> pl.Series:

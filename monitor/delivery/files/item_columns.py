@@ -105,7 +105,9 @@ def item_columns(sheet: Sheet, wide: Wide, bank: Bank | None) -> tuple[dict[int,
 
 
 def _profile(wide: Wide) -> dict[int, _Column]:
-    counts = wide.cells.group_by("column", "value").len()
+    pair = ("column", "value")
+    parts = [part.group_by(pair).len() for part in wide.parts()]
+    counts = pl.concat(parts).group_by(pair).agg(pl.sum("len"))
     score, cells = pl.col("score"), pl.col("len")
     other = ~score.is_in([0.0, 1.0])
     profile = (

@@ -1,18 +1,21 @@
 """Reads a long or a wide table into one row for each filled cell."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from monitor.delivery.files.columns import no_column
+from monitor.model.arrays import Ints
 from monitor.model.errors import InputError
-from monitor.sheets.numbers import MISSING, present
+from monitor.sheets.numbers import present
 from monitor.sheets.sheet import LINE, ROWS, Sheet, quoted, trimmed
 
 # Cells repeat, so they are held as codes: four bytes each.
 _CODED = pl.Categorical
 _ROWS_TO_JUDGE = 3
+_SLICE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -23,18 +26,28 @@ class Wide:
     cells: pl.DataFrame
     id_column: int | None  # without one, attempts are numbered from 1
 
+    def parts(self) -> list[pl.DataFrame]:
+        """The cells in slices, which bounds the memory that work on them takes."""
+        return list(self.cells.iter_slices(_SLICE)) or [self.cells]
+
     def long(self, items: Mapping[int, str], value: str) -> pl.DataFrame:
         """The cells of these columns, each with its item's id and its attempt's columns."""
-        cells = self.cells.filter(pl.col("column").is_in(list(items)))
-        item_id = cells["column"].replace_strict(items, return_dtype=_CODED)
-        return self.attempts[cells["row"]].with_columns(item_id.alias("item_id"), cells["value"].alias(value))
+        ids = pl.Series([items.get(at) for at in range(max(items) + 1)], dtype=_CODED)
+
+        def lengthened(part: pl.DataFrame) -> pl.DataFrame:
+            part = part.filter(pl.col("column").is_in(list(items)))
+            named = (ids.gather(part["column"]).alias("item_id"), part["value"].alias(value))
+            return self.attempts[part["row"]].with_columns(named)
+
+        return pl.concat(map(lengthened, self.parts()))
 
 
 def read_long(sheet: Sheet, columns: dict[str, int]) -> pl.DataFrame:
     """LINE and these columns."""
     if "attempt_id" not in columns:
         raise no_column(sheet, "attempt_id")
-    return _gather(sheet, (part.select(LINE, _coded(pl.exclude(LINE))) for part in sheet.select(columns)))
+    parts = (_coded(part, columns) for part in sheet.parts())
+    return _gather(sheet, (part.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null())) for part in parts))
 
 
 def read_wide(sheet: Sheet, named: dict[str, int], *, melt: Collection[int], ids: bool = True) -> Wide:
@@ -42,41 +55,51 @@ def read_wide(sheet: Sheet, named: dict[str, int], *, melt: Collection[int], ids
     if ids and "attempt_id" not in named and 0 not in named.values() and _starts_with_ids(sheet):
         named = named | {"attempt_id": 0}
     id_column = named.get("attempt_id")
-    melted = pl.Series([at for at in melt if at not in named.values()], dtype=pl.UInt32)
-    kept = [trimmed(pl.col(str(at))).alias(name) for name, at in named.items()]
+    melted = np.array([at for at in melt if at not in named.values()], np.uint32)
     attempts: list[pl.DataFrame] = []
     cells: list[pl.DataFrame] = []
     for part in sheet.parts():
-        filled = _filled_cells(part, melted)
-        rows = part.select(LINE, *kept)
-        used = pl.any_horizontal(
-            pl.col(LINE).is_in(filled[LINE].unique().implode()), pl.exclude(LINE).is_not_null()
+        rows, (row, column, value) = _coded(part, named), _filled_cells(part, melted)
+        used = np.bincount(row, minlength=len(part)) > 0
+        for name in named:
+            used |= rows[name].is_not_null().to_numpy()
+        number = (np.cumsum(used) - 1 + sum(map(len, attempts))).astype(np.uint32)
+        attempts.append(rows.filter(used))
+        cells.append(
+            pl.DataFrame(
+                {"row": number[row], "column": column, "value": respelled(value, present)}
+            ).drop_nulls()
         )
-        attempts.append(rows.filter(used).select(LINE, _coded(pl.exclude(LINE))))
-        cells.append(filled.filter(~pl.col("value").is_in(MISSING)).cast({"value": _CODED}))
         _check_count(sheet, sum(map(len, cells)))
-    table, found = _gather(sheet, attempts), pl.concat(cells)
+    table = _gather(sheet, attempts)
     if id_column is None:
         table = table.with_columns(attempt_id=pl.int_range(1, pl.len() + 1).cast(pl.String).cast(_CODED))
     _refuse_repeats(sheet, table)
-    found = found.select("column", "value", row=table[LINE].search_sorted(found[LINE]))
-    return Wide(table, found, id_column)
+    return Wide(table, pl.concat(cells), id_column)
 
 
-def _filled_cells(part: pl.DataFrame, columns: pl.Series) -> pl.DataFrame:
-    """LINE, column and value, row by row."""
-    cells = pl.concat(
-        [pl.Series(dtype=pl.String), *(part.get_column(str(at)) for at in columns)], rechunk=True
+def respelled(cells: pl.Series, spelling: Callable[[pl.Expr], pl.Expr]) -> pl.Series:
+    """Apply a change of text to each distinct value once."""
+    old = cells.unique().drop_nulls()
+    new = pl.select(spelling(pl.lit(old.cast(pl.String)))).to_series().cast(_CODED)
+    return cells if new.equals(old) else cells.replace_strict(old, new, default=None, return_dtype=_CODED)
+
+
+def _coded(part: pl.DataFrame, columns: dict[str, int]) -> pl.DataFrame:
+    chosen = part.select(LINE, **{name: pl.col(str(at)).cast(_CODED) for name, at in columns.items()})
+    return chosen.with_columns(
+        respelled(chosen[name], lambda cell: present(trimmed(cell))) for name in columns
     )
-    at = cells.is_not_null().arg_true()
-    filled = pl.DataFrame(
-        {
-            LINE: part[LINE].gather(at % len(part)),
-            "column": columns.gather(at // len(part)),
-            "value": cells.drop_nulls(),
-        }
-    )
-    return filled.with_columns(value=trimmed(pl.col("value"))).drop_nulls().sort(LINE, maintain_order=True)
+
+
+def _filled_cells(part: pl.DataFrame, columns: Ints) -> tuple[Ints, Ints, pl.Series]:
+    """The row, column and value of each, row by row."""
+    all_columns = part.get_columns()[1:]
+    cells = pl.concat([pl.Series(dtype=pl.String), *(all_columns[at] for at in columns)], rechunk=True)
+    row, column = np.nonzero(cells.is_not_null().to_numpy().reshape(len(columns), len(part)).T)
+    value = respelled(cells.gather(column * len(part) + row).cast(_CODED), trimmed)
+    filled = value.is_not_null().to_numpy()
+    return row[filled], columns[column[filled]], value.drop_nulls()
 
 
 def _starts_with_ids(sheet: Sheet) -> bool:
@@ -84,10 +107,6 @@ def _starts_with_ids(sheet: Sheet) -> bool:
     top = next(sheet.select({"first": 0}), pl.DataFrame({"first": []}))["first"].head(200)
     is_id = len(top) > _ROWS_TO_JUDGE and top.is_unique().all() and top.is_in(["0", "1"]).sum() < len(top) - 2
     return is_id or not sheet.header[0]
-
-
-def _coded(cells: pl.Expr) -> pl.Expr:
-    return present(cells).cast(_CODED)
 
 
 def _gather(sheet: Sheet, parts: Iterable[pl.DataFrame]) -> pl.DataFrame:

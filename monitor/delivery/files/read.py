@@ -54,13 +54,12 @@ def read_responses(
         scores = join_seconds(scores, times, options)
     if attempts:
         scores = join_attempts(scores, attempts, options, groups)
-    checked = validate(scores.rows, bank=bank, groups=groups)
+    checked = validate(_with_plain_scores(scores.rows), bank=bank, groups=groups)
     rejected, findings = judge(sheet, scores.rows, checked, bank, skip_bad_rows=options.skip_bad_rows)
     batch = _in_daemon_order(checked.batch)
     read = f"{len(batch):,} attempts, {len(set(batch.item_id)):,} items, {len(batch.responses):,} responses"
     notes = (read + ("" if batch.seconds is None else " with times"), *scores.notes, *findings)
-    item_order = scores.rows["item_id"].unique(maintain_order=True).drop_nulls().to_list()
-    return ResponseFile(batch, item_order, rejected, tuple(f"{sheet.name}: {note}" for note in notes))
+    return ResponseFile(batch, scores.item_order, rejected, tuple(f"{sheet.name}: {note}" for note in notes))
 
 
 def _require_columns(sheets: Sequence[Sheet | None], names: Sequence[str], *, advice: str) -> None:
@@ -69,6 +68,13 @@ def _require_columns(sheets: Sequence[Sheet | None], names: Sequence[str], *, ad
         if all(find_column(sheet, name) is None for sheet in given):
             found = "; ".join(f"{sheet.name} has {listed(sheet.header, most=12)}" for sheet in given)
             raise InputError(f"there is no column {name}: {found}{advice}")
+
+
+def _with_plain_scores(rows: pl.DataFrame) -> pl.DataFrame:
+    """Scores as numbers where that loses nothing, since text takes far longer to validate."""
+    if {*rows["score"].unique()} <= {"0", "1", None}:
+        return rows.with_columns(pl.col("score") == "1")
+    return rows
 
 
 def _in_daemon_order(batch: Batch) -> Batch:

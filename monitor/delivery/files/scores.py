@@ -1,7 +1,6 @@
 """The main file, long or wide, as one row for each response."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -9,7 +8,7 @@ import polars as pl
 from monitor.delivery.files.columns import USUAL_NAMES, find_columns, find_roles, no_column
 from monitor.delivery.files.dates import with_finish_times
 from monitor.delivery.files.item_columns import item_columns
-from monitor.delivery.files.layout import read_long, read_wide
+from monitor.delivery.files.layout import read_long, read_wide, respelled
 from monitor.delivery.files.options import FileOptions
 from monitor.delivery.files.seconds import as_durations
 from monitor.model.bank import Bank
@@ -24,6 +23,7 @@ class Scores:
     rows: pl.DataFrame  # LINE, the standard columns and the groups
     id_column: str | None  # None if the attempts are numbered by row
     attempts: int
+    item_order: Sequence[str]
     notes: tuple[str, ...] = ()
 
     def with_rows(self, rows: pl.DataFrame, *notes: str) -> "Scores":
@@ -62,7 +62,7 @@ def _read_long(sheet: Sheet, options: FileOptions, columns: dict[str, int]) -> S
     if "score" not in columns:
         raise no_column(sheet, "score")
     rows = read_long(sheet, columns)
-    rows = rows.with_columns(_scores(rows["score"], options), _respelled(rows["item_id"], unescape_cell))
+    rows = rows.with_columns(_scores(rows["score"], options), respelled(rows["item_id"], _unescaped))
     if "seconds" in columns:
         rows = rows.with_columns(as_durations(sheet, rows))
     id_column, attempts = sheet.header[columns["attempt_id"]], rows["attempt_id"].n_unique()
@@ -71,7 +71,8 @@ def _read_long(sheet: Sheet, options: FileOptions, columns: dict[str, int]) -> S
             f"{sheet.name}: the column {id_column} never repeats, so it names rows and not attempts; "
             "pass --column attempt_id=NAME"
         )
-    return Scores(sheet.name, rows, id_column, attempts)
+    item_order = rows["item_id"].unique(maintain_order=True).drop_nulls().to_list()
+    return Scores(sheet.name, rows, id_column, attempts, item_order)
 
 
 def _read_wide(sheet: Sheet, options: FileOptions, named: dict[str, int], bank: Bank | None) -> Scores:
@@ -82,19 +83,26 @@ def _read_wide(sheet: Sheet, options: FileOptions, named: dict[str, int], bank: 
     id_column = None if wide.id_column is None else sheet.header[wide.id_column]
     if id_column and "attempt_id" not in named:
         notes.append(f"attempt_id is the column {id_column}")
-    return Scores(sheet.name, wide.long(items, "score"), id_column, len(wide.attempts), tuple(notes))
+    return Scores(
+        sheet.name,
+        wide.long(items, "score"),
+        id_column,
+        len(wide.attempts),
+        list(items.values()),
+        tuple(notes),
+    )
 
 
 def _scores(cells: pl.Series, options: FileOptions) -> pl.Series:
     """Without the user's missing codes, and with 1,0 as 1.0."""
 
-    def spelling(cell: str) -> str | None:
-        cell = re.sub(r"^(-?\d+),(\d\d?)$", r"\1.\2", cell) if "," in cell else cell
-        return None if cell in options.missing or cell.removesuffix(".0") in options.missing else cell
+    def spelling(cell: pl.Expr) -> pl.Expr:
+        cell = cell.str.replace(r"^(-?\d+),(\d\d?)$", "$1.$2")
+        is_missing = cell.is_in(options.missing) | cell.str.replace(r"\.0+$", "").is_in(options.missing)
+        return pl.when(~is_missing).then(cell)
 
-    return _respelled(cells, spelling)
+    return respelled(cells, spelling)
 
 
-def _respelled(cells: pl.Series, spelling: Callable[[str], str | None]) -> pl.Series:
-    changes = {cell: new for cell in cells.unique().drop_nulls() if (new := spelling(cell)) != cell}
-    return cells.cast(pl.String).replace(changes).cast(cells.dtype) if changes else cells
+def _unescaped(ids: pl.Expr) -> pl.Expr:
+    return ids.map_elements(unescape_cell, pl.String)

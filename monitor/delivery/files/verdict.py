@@ -17,13 +17,11 @@ def judge(
     sheet: Sheet, rows: pl.DataFrame, checked: Checked, bank: Bank | None, *, skip_bad_rows: bool
 ) -> tuple[pl.DataFrame, list[str]]:
     """Refuse the file, or give its rejected rows and the notes on what was left out."""
-    item = ("item " + pl.col("item_id").str.head(60) + ": ").fill_null("")
+    item = (", item " + pl.col("item_id").str.head(60)).fill_null("") + ": "
     rejected = (
         checked.rejected.with_columns(rows[LINE].gather(checked.rejected["row"]))
         .sort(LINE, maintain_order=True)
-        .with_columns(
-            message=f"{sheet.unit} " + pl.col(LINE).cast(pl.String) + ", " + item + pl.col("message")
-        )
+        .with_columns(message=f"{sheet.unit} " + pl.col(LINE).cast(pl.String) + item + pl.col("message"))
     )
     attempts = rejected["attempt_id"].n_unique()
     mostly_bad = attempts > len(checked.batch)
