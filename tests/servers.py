@@ -117,7 +117,8 @@ class MariaDB(Server):
     def command(self):
         options = (
             f"--port={self.port} --bind-address=127.0.0.1 --socket={self.folder}/socket --skip-name-resolve "
-            f"--init-file={self.folder}/start.sql --innodb-flush-log-at-trx-commit=0 --character-set-server=utf8mb4"
+            f"--init-file={self.folder}/start.sql --innodb-flush-log-at-trx-commit=0 "
+            "--character-set-server=utf8mb4"
         )
         return [program("mariadbd"), *self.options, *options.split()]
 

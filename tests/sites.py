@@ -168,7 +168,7 @@ class Site:
             query: self.stored(query)
             for query in (
                 "SELECT bank, state FROM states ORDER BY 1",
-                "SELECT bank, batches, attempts, responses, rejected_attempts, rejected_rows FROM banks ORDER BY 1",
+                "SELECT bank, attempts, responses, rejected_attempts, rejected_rows FROM banks ORDER BY 1",
                 "SELECT bank, attempt_id, batch FROM ledger ORDER BY 1, 2",
                 "SELECT bank, batch, item_id, responses, z, cusum FROM item_history ORDER BY 1, 2, 3",
                 "SELECT bank, item_id, kind, state, batch, summary FROM alerts ORDER BY bank, id",

@@ -171,10 +171,9 @@ def _decide(
                 now=time.time(),
                 whole_bank=whole_bank,
             )
+    subject = ", ".join(item_ids) or "the whole bank"
     outcome = "acknowledged" if action == "ack" else "resolved"
-    say(
-        f"Recorded in {names[0]}: {action} {', '.join(item_ids) or 'the whole bank'}. Alerts {outcome}: {moved}."
-    )
+    say(f"Recorded in {names[0]}: {action} {subject}. Alerts {outcome}: {moved}.")
 
 
 def _login() -> str:

@@ -86,7 +86,7 @@ def read_rows(
     *,
     needs_state: bool = False,
 ) -> tuple[list[str], list[dict[str, Any]]]:
-    """The chosen banks' names and the query's rows for them, with times as ISO text. No rows before a first run."""
+    """The chosen banks' names and the query's rows for them, with times as ISO text."""
     from monitor.config.load import load
     from monitor.store.database import NoStateError
 
@@ -176,4 +176,7 @@ def alerts(
         name: [value] for name, value in (("state", state), ("kind", kind), ("severity", severity)) if value
     }
     _, rows = read_rows(config, bank, lambda c, names: listing(c, core.alerts, names, item_id=item, **among))
+    rows.sort(
+        key=lambda row: (row["bank"], row["batch"], row["kind"] == "dif")
+    )  # DIF checks run at their own pace
     print_rows(rows, (*_ALERTS, "evidence"), format, brief=_ALERTS[:7], empty="No alerts.")

@@ -59,7 +59,7 @@ def _usable(secret: SecretStr, info: ValidationInfo) -> SecretStr:
         url = as_url(secret.get_secret_value().strip())
     except (ArgumentError, ValueError):  # their messages quote the URL
         raise ValueError(
-            "expected a database URL such as sqlite:///file.db or postgresql+psycopg://user:password@host/name"
+            "expected a database URL such as sqlite:///file.db or postgresql://user:password@host/name"
         ) from None
     if "@" in (url.host or "") or (url.host and "@" in (url.database or "")):
         raise ValueError("in a URL's password, write @ as %40 and / as %2F")

@@ -30,6 +30,10 @@ class Document:
 
     def plain(self, node: yaml.Node, key: Key, depth: int) -> Any:
         line = node.start_mark.line + 1
+        if isinstance(node, yaml.ScalarNode) and not node.style and "\xa0" in node.value:
+            raise self.refusal(
+                line, "a no-break space, as pasting leaves; type an ordinary space in its place"
+            )
         self.lines.setdefault(key, line)
         self.nodes += 1
         if self.nodes > limits.CONFIG_NODES:
@@ -50,6 +54,7 @@ class Document:
             line = name.start_mark.line + 1
             if not isinstance(name, yaml.ScalarNode):
                 raise self.refusal(line, "expected a name before the colon")
+            self.plain(name, key, depth)
             if name.value in own:
                 raise self.refusal(line, f"{name.value} is given twice; remove one")
             if name.value != "<<":

@@ -19,7 +19,7 @@ _MOST_PROBLEMS = 10
 
 
 def load(path: Path | str) -> Config:
-    """Read and validate a file. In any value, `${NAME}`, `${NAME:-default}` and `${file:PATH}` are filled in."""
+    """Read and validate a file, filling in `${NAME}`, `${NAME:-default}` and `${file:PATH}`."""
     document = read_document(Path(path))
     if not isinstance(document.content, dict):
         raise InputError(f"{path}: expected keys such as `banks:`; `catmon init` writes a file to start from")
@@ -116,6 +116,7 @@ def _explain(document: Document, problem: Mapping[str, Any]) -> str:
     else:
         text = {
             "missing": "is required; add it",
+            "datetime_from_date_parsing": "expected a date such as 2026-11-01 or 2026-11-01T08:00Z",
             "union_tag_not_found": "needs a `type`",
             "tuple_type": "expected a list, with `- ` before each entry",
             "model_type": "expected keys and values below it",

@@ -70,7 +70,7 @@ class BankSettings(AnalysisSettings, ItemSettings):
 class Config(Section):
     """The top level of the file."""
 
-    state: StateSettings = Field({}, validate_default=True)  # type: ignore[assignment]  # validated, so that the default path is resolved too
+    state: StateSettings = Field({}, validate_default=True)  # so that the default path is resolved too
     http: HttpSettings = Field(default_factory=HttpSettings)
     log: LogSettings = Field(default_factory=LogSettings)
     metrics: MetricsSettings = Field(default_factory=MetricsSettings)

@@ -22,7 +22,7 @@ class Cut:
 def cut_batches(source: Source, attempts: pl.DataFrame, *, size: int, bank: Bank | None) -> Iterator[Cut]:
     """Batches of `size` good attempts from these lines of a census, and last a shorter one if any are left.
 
-    A batch depends only on the attempts from its first onwards, so a run that starts afresh cuts the same ones.
+    A batch depends only on the attempts from its first onwards, so a restart cuts the same ones.
     Nothing follows a cut that is wrong throughout.
     """
     stream = _Stream(source.pages(attempts))

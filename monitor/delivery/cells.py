@@ -16,7 +16,7 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def encode(cells: pl.Series) -> tuple[Ints, pl.Series]:
-    """A code for each cell, and the sorted names that they stand for. Padding is dropped, and a blank is -1."""
+    """A code for each cell, and the sorted names that they stand for, without padding. A blank is -1."""
     if cells.dtype == pl.Null:
         cells = cells.cast(pl.String)
     distinct = cells.unique().drop_nulls()
@@ -38,7 +38,7 @@ def as_scores(cells: pl.Series) -> pl.Series:
 
 
 def as_seconds(cells: pl.Series) -> pl.Series:
-    """Response times, null where they are unknown. A time that makes no sense costs the attempt nothing else."""
+    """Response times, null where they are unknown or make no sense."""
     if isinstance(cells.dtype, pl.Duration):
         cells = cells.dt.total_microseconds() / 1e6
     elif not cells.dtype.is_numeric():

@@ -67,7 +67,7 @@ def read_census(result: pl.DataFrame, timezone: str) -> pl.DataFrame:
 
 
 def in_order(census: pl.DataFrame) -> pl.DataFrame:
-    """Each attempt once, in the order in which attempts are counted: by time, then by id, with 9 before 10."""
+    """Each attempt once, in the order of counting: by time, then by id, with 9 before 10."""
     if census["attempt_id"].n_unique() < len(census):  # SQLite lists times of text and of numbers apart
         others = pl.exclude("attempt_id", "first_at", "rows", "tally")
         census = census.group_by("attempt_id").agg(pl.min("first_at"), pl.sum("rows", "tally"), others.max())[

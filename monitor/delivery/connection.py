@@ -1,11 +1,7 @@
 """Short, read-only conversations with a delivery database."""
 
-import queue
 import sqlite3
-import threading
-import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -17,9 +13,10 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config.database import as_url, describe_error, make_engine, sqlite_path
 from monitor.config.source import SourceSettings
+from monitor.delivery.relay import Relay
 from monitor.model.errors import RunError
 
-_CHUNK_ROWS = 50_000
+_CHUNK_ROWS = 20_000
 _SQLITE_BUSY_SECONDS = 15
 
 
@@ -29,10 +26,6 @@ class SourceError(RunError):
     def __init__(self, cause: str, message: str) -> None:
         super().__init__(message)
         self.cause = cause
-
-
-class StoppedError(Exception):
-    """The work in hand is no longer wanted."""
 
 
 def source_engine(settings: SourceSettings) -> Engine:
@@ -66,62 +59,41 @@ def _restrictions(dialect: Any, seconds: float) -> list[str]:
     if dialect.name == "postgresql":  # for this transaction only, as a pooler may lend the session on
         return [f"SET TRANSACTION READ ONLY; SET LOCAL statement_timeout = {milliseconds}"]
     if dialect.name in ("mysql", "mariadb"):  # their limit would include the time that rows take to stream
+        whole = milliseconds // 1000
         return [
-            f"SET time_zone = '+00:00', lock_wait_timeout = {milliseconds // 1000}",
+            f"SET time_zone = '+00:00', lock_wait_timeout = {whole}, net_write_timeout = {whole}",
             "START TRANSACTION READ ONLY",
         ]
     return []
 
 
 class Reader:
-    """Runs statements. No driver can be trusted to time out, so each runs on a thread that can be left behind."""
+    """Runs statements, and gives their results as frames."""
 
     def __init__(self, settings: SourceSettings, *, stopping: Callable[[], bool] = lambda: False) -> None:
         self.engine = source_engine(settings)
         self._timeout = settings.timeout.total_seconds()
         self._stopping = stopping
 
-    def frames(self, statement: Executable) -> Iterator[pl.DataFrame]:
-        """The result in pieces. The first may be empty, and a column's type may differ between pieces."""
-        pieces: queue.Queue[pl.DataFrame | BaseException | None] = queue.Queue(maxsize=2)
-        abandoned = threading.Event()
+    def frames(self, statement: Executable, *, ahead: int = 2) -> Relay[pl.DataFrame]:
+        """The result in pieces, of which so many are read before they are asked for.
 
-        def produce() -> None:
-            try:
-                with closing(self._fetch(statement)) as frames:
-                    for frame in frames:
-                        pieces.put(frame)
-                        if abandoned.is_set():
-                            return
-                pieces.put(None)
-            except BaseException as error:
-                pieces.put(error)
-
-        threading.Thread(target=produce, name="source", daemon=True).start()
-        try:
-            while (piece := self._next(pieces)) is not None:
-                if isinstance(piece, BaseException):
-                    raise piece
-                yield piece
-        finally:
-            abandoned.set()
-            while not pieces.empty():  # makes room for the thread's last piece
-                pieces.get()
+        The first piece may be empty, and a column's type may differ between pieces.
+        """
+        silence = SourceError(
+            "source_timeout", f"the source was silent for {self._timeout:g} s (source.timeout)"
+        )
+        return Relay(
+            self._fetch(statement),
+            ahead=ahead,
+            timeout=self._timeout,
+            on_timeout=silence,
+            stopping=self._stopping,
+        )
 
     def frame(self, statement: Executable) -> pl.DataFrame:
         """A result that is known to be small."""
         return pl.concat(self.frames(statement), how="vertical_relaxed")
-
-    def _next(self, pieces: "queue.Queue[Any]") -> Any:
-        deadline = time.monotonic() + self._timeout
-        while time.monotonic() < deadline:
-            if self._stopping():
-                raise StoppedError
-            try:
-                return pieces.get(timeout=0.1)
-            except queue.Empty:
-                continue
-        raise SourceError("source_timeout", f"the source was silent for {self._timeout:g} s (source.timeout)")
 
     def _fetch(self, statement: Executable) -> Generator[pl.DataFrame, None, None]:
         try:
@@ -129,9 +101,9 @@ class Reader:
                 result = connection.execute(statement, execution_options={"stream_results": True})
                 names, cursor = list(result.keys()), result.cursor
                 # SQLAlchemy reads one row ahead. The rest come from the driver, which spares an object a row.
-                rows: list[Any] = [tuple(row) for row in result.fetchmany(1)]
+                rows: Sequence[Any] = [tuple(row) for row in result.fetchmany(1)]
                 if rows:
-                    rows += cursor.fetchmany(_CHUNK_ROWS)
+                    rows = [*rows, *cursor.fetchmany(_CHUNK_ROWS)]
                 yield _as_frame(rows, names)
                 while rows and (rows := cursor.fetchmany(_CHUNK_ROWS)):
                     yield _as_frame(rows, names)

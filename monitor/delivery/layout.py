@@ -20,6 +20,7 @@ TimeForm = Literal["seconds", "digits", "iso", "zoned", "local", "unknown"]  # t
 
 _HOUR, _DAY = 3600, 86400
 _WIDEST_OFFSET = 15 * _HOUR
+_BLANKS: dict[TimeForm, tuple[object, ...]] = {"seconds": (0,), "digits": ("", "0"), "iso": ("",)}
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,10 @@ class Layout:
     def untimed(self) -> Condition:
         """Rows that have no finish time: a null, a blank or a zero."""
         time = self.columns["finished_at"]
-        blanks = {"seconds": [0], "digits": ["", "0"], "iso": [""]}.get(self.time_form, [])
+        blanks = _BLANKS.get(self.time_form, ())
         return sa.or_(time.is_(None), *(time == sa.literal(blank) for blank in blanks))
 
-    def census(self, condition: Condition) -> sa.Select[Any]:
+    def census(self, condition: Condition) -> sa.Executable:
         """One row for each attempt. Rows that lack an attempt id are grouped by their time."""
         time, score, attempt = self.columns["finished_at"], self.columns["score"], self._attempt_id()
         nameless = sa.func.coalesce(attempt, sa.literal_column("''")) == sa.literal_column("''")
@@ -75,7 +76,7 @@ class Layout:
             .group_by(attempt, sa.case((nameless, time)))
         )
 
-    def rows(self, condition: Condition, attempt_ids: Sequence[str] | None) -> sa.Select[Any]:
+    def rows(self, condition: Condition, attempt_ids: Sequence[str] | None) -> sa.Executable:
         """The responses, without the times that the census has already given."""
         wanted = [
             c.label(name) for name, c in self.columns.items() if name not in ("attempt_id", "finished_at")
@@ -87,7 +88,7 @@ class Layout:
         )
         return query if attempt_ids is None else query.where(self._attempt_id().in_(attempt_ids))
 
-    def aggregate(self, value: sa.ColumnElement[Any], condition: Condition) -> sa.Select[Any]:
+    def aggregate(self, value: sa.ColumnElement[Any], condition: Condition) -> sa.Executable:
         return sa.select(value.label("result")).select_from(self.relation).where(condition)
 
     def _attempt_id(self) -> sa.ColumnElement[str]:
@@ -136,7 +137,7 @@ def find_layout(reader: Reader, settings: SourceSettings, groups: Sequence[str])
             "A view or source.query can rename columns",
         )
     names = [name for name in (*REQUIRED, *OPTIONAL, *groups) if name.lower() in by_lower]
-    columns = {name: sa.column(by_lower[name.lower()]) for name in names}
+    columns: dict[str, sa.ColumnClause[Any]] = {name: sa.column(by_lower[name.lower()]) for name in names}
 
     def sample(name: str) -> pl.Series:
         query = sa.select(columns[name]).select_from(relation).where(columns[name].is_not(None))

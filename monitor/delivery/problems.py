@@ -63,7 +63,7 @@ def fit_to_store(text: pl.Series) -> pl.Series:
 def polytomous_items(
     item: Ints, item_ids: pl.Series, value: Floats, answered: Bools, bank: Bank | None
 ) -> Bools:
-    """The items that the item file calls polytomous, and those that are plainly marked with partial credit."""
+    """The items that the item file calls polytomous, and those plainly given partial credit."""
     named = item_ids.is_in(bank.polytomous if bank else ()).to_numpy()
     partial = (value > 0) & (value != 1) & (value <= _HIGHEST_MARK) & (item >= 0)
     if not partial.any():
@@ -72,7 +72,7 @@ def polytomous_items(
     answers = np.bincount(item[answered & (item >= 0)], minlength=len(item_ids))
     listed = item_ids.is_in(bank.item_id if bank else ()).to_numpy()
     least, share = np.where(listed[:, None], _LISTED, _UNLISTED if bank else _NO_FILE).T
-    # When most items that should be dichotomous have such marks, the coding has changed and the items have not.
+    # When most items that should be dichotomous have such marks, it is the coding that has changed.
     peers = (listed if listed.any() else ~named) & (answers > 0)
     if (marks[peers] >= 0.05 * answers[peers]).sum() > peers.sum() / 2:
         return named
@@ -89,7 +89,7 @@ def wrong_throughout(
     given = score.drop_nulls()
     if given.is_empty():
         return "every score is missing; is the score in another column?"
-    zeros, ones = (given == 0).sum(), (given == 1).sum()
+    zeros, ones = int((given == 0).sum()), int((given == 1).sum())
     if zeros + ones < 0.9 * len(given) and not (zeros and ones):
         found = ", ".join(as_text(given.unique().sort().head(5)).fill_null("text"))
         return f"scores are coded {found}; expected 0 for wrong and 1 for right"

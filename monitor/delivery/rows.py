@@ -56,7 +56,7 @@ def validate(
     place = np.append(np.argsort(order), -1)[attempt]
 
     version, versions = encode(frame["item_version"]) if "item_version" in frame.columns else (None, None)
-    rows = np.flatnonzero(used & (attempt >= 0) & (item >= 0))
+    rows: Ints = np.flatnonzero(used & (attempt >= 0) & (item >= 0))
     seconds = as_seconds(frame["seconds"]).to_numpy() if "seconds" in frame.columns else None
     rows, seconds = _one_row_each(problems, rows, place * len(item_ids) + item, value, version, seconds)
     _check_lengths(problems, attempt, rows)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
@@ -10,6 +11,7 @@ from monitor.config.source import SourceSettings
 from monitor.delivery.census import CENSUS, in_order, read_census
 from monitor.delivery.connection import Reader
 from monitor.delivery.layout import Condition, find_layout
+from monitor.delivery.relay import Relay
 from monitor.delivery.spool import paged
 from monitor.delivery.times import unix_seconds
 
@@ -17,11 +19,12 @@ LONGEST_ATTEMPT = 86400.0  # seconds by which the rows of one attempt may disagr
 
 _PAGE_ROWS = 300_000
 _MOST_NAMED = 5_000  # up to this many attempts are asked for by id; more, by their period alone
+_PIECES_AHEAD = 100  # two million rows
 _PLACE, _PAGE = "\x00place", "\x00page"  # names that no group column can have
 
 
 class Source:
-    """Making one looks at the database's columns, and raises SourceError if they cannot be read or will not do."""
+    """Making one looks at the database's columns, and raises SourceError if they will not do."""
 
     def __init__(
         self,
@@ -33,6 +36,7 @@ class Source:
         self.settings, self.groups = settings, groups
         self._reader = Reader(settings, stopping=stopping)
         self._layout = find_layout(self._reader, settings, groups)
+        self._begun: list[tuple[bool, Relay[pl.DataFrame]]] = []
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -40,7 +44,7 @@ class Source:
         return tuple(self._layout.columns)
 
     def census(self, start: float | None = None, stop: float | None = None) -> Iterator[pl.DataFrame]:
-        """The attempts that finished in a period, in pieces and in no order, with those whose time is unreadable."""
+        """The attempts that finished in a period, or at no readable time: in pieces, and in no order."""
         start = max((time for time in (start, self.settings.start) if time is not None), default=None)
         finished = pl.col("finished_at")
         inside = finished.is_between(
@@ -55,6 +59,10 @@ class Source:
     def attempts(self, start: float | None = None, stop: float | None = None) -> pl.DataFrame:
         """The census of a period, whole and in order."""
         return in_order(pl.concat(self.census(start, stop)))
+
+    def read_ahead(self) -> None:
+        """Begin to fetch every row, for the next call of `pages`, while the database works on a census."""
+        self._begun = list(self._scans(self._around(self.settings.start, None), None, ahead=_PIECES_AHEAD))
 
     def pages(self, attempts: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """The rows of these lines of a census, in their order, as whole attempts.
@@ -71,16 +79,14 @@ class Source:
         )
         ids = attempts["attempt_id"].to_list() if len(attempts) <= _MOST_NAMED else None
         start, stop = attempts.select(pl.min("first_at"), pl.max("finished_at")).row(0)
-        untimed = self._layout.untimed()  # such rows of a finished attempt belong to it
-
-        def frames() -> Iterator[pl.DataFrame]:
-            for condition in (*self._layout.between(start, stop), untimed):
-                for frame in self._reader.frames(self._layout.rows(condition, ids)):
-                    if len(frame):
-                        frame = frame.with_columns(finished_at=condition is not untimed)
-                        yield frame.join(places, on="attempt_id").drop("attempt_id")
-
-        for _, page in paged(frames(), _PAGE):
+        scans, self._begun = self._begun or self._scans(self._layout.between(start, stop), ids), []
+        frames = (
+            frame.with_columns(finished_at=timed).join(places, on="attempt_id").drop("attempt_id")
+            for timed, scan in scans
+            for frame in scan
+            if len(frame)
+        )
+        for _, page in paged(frames, _PAGE):
             place = page[_PLACE]
             whole = pl.col("finished_at").sum().over(_PLACE) == pl.lit(attempts["rows"].gather(place))
             page = page.filter(whole).rename({_PLACE: "attempt_id"}).sort("attempt_id")
@@ -93,9 +99,17 @@ class Source:
         return unix_seconds(latest, timezone=self.settings.timezone).fill_nan(None)[0]
 
     def rows_before(self, time: float) -> int:
-        """A count that rises when a row arrives that finished before this time. An index alone can give it."""
+        """Rises when a row arrives that finished before this time. An index alone can give it."""
         conditions = self._layout.between(self.settings.start, time)
         return sum(int(self._aggregate(sa.func.count(), condition)[0]) for condition in conditions)
+
+    def _scans(
+        self, conditions: Sequence[Condition], ids: Sequence[str] | None, *, ahead: int = 2
+    ) -> Iterator[tuple[bool, Relay[pl.DataFrame]]]:
+        """With whether their rows have a time. A finished attempt's rows that have none belong to it too."""
+        for condition in conditions:
+            yield True, self._reader.frames(self._layout.rows(condition, ids), ahead=ahead)
+        yield False, self._reader.frames(self._layout.rows(self._layout.untimed(), ids))
 
     def _around(self, start: float | None, stop: float | None) -> list[Condition]:
         return self._layout.between(
@@ -103,5 +117,5 @@ class Source:
             None if stop is None else stop + LONGEST_ATTEMPT,
         )
 
-    def _aggregate(self, value: sa.ColumnElement[object], condition: Condition) -> pl.Series:
+    def _aggregate(self, value: sa.ColumnElement[Any], condition: Condition) -> pl.Series:
         return self._reader.frame(self._layout.aggregate(value, condition)).to_series()

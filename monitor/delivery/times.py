@@ -2,14 +2,17 @@
 
 import polars as pl
 
-_ISO = r"^(\d{4}-\d\d-\d\d)(?:[Tt ](\d\d:\d\d)(:\d\d)?(?:[.,](\d{1,9}))?)? ?(?:([Zz]|UTC)|([+-])(\d\d):?(\d\d)?)?$"
+_ISO = (
+    r"^([0-9]{4}-\d\d-\d\d)(?:[Tt ](\d\d:\d\d)(:\d\d)?(?:[.,]([0-9]{1,9}))?)?"
+    r" ?(?:([Zz]|UTC)|([+-])([0-9]{2}):?([0-9]{2})?)?$"
+)
 _BLANK = r"^(0000-00-00.*)?$"  # MySQL's zero date
 
 
 def unix_seconds(times: pl.Series, *, timezone: str = "UTC") -> pl.Series:
-    """Timestamps, ISO text or Unix seconds as Unix seconds: null where there is no time, NaN where it is unreadable.
+    """Timestamps, ISO text or numbers as Unix seconds: null for no time, and NaN for an unreadable one.
 
-    Times without a zone are in `timezone`. Zero and blank are no time, as systems write them before the finish.
+    Times without a zone are in `timezone`. Zero and blank are no time, as written before the finish.
     """
     if times.dtype == pl.Date:
         times = times.cast(pl.Datetime("us"))
@@ -25,7 +28,7 @@ def unix_seconds(times: pl.Series, *, timezone: str = "UTC") -> pl.Series:
 
 
 def _from_local(times: pl.Series, timezone: str) -> pl.Series:
-    """An hour that happens twice is taken as the later; one that is skipped, as if clocks had not yet moved."""
+    """An hour that happens twice is taken as the later, and a skipped one as if clocks had not moved."""
 
     def seconds(local: pl.Series) -> pl.Series:
         return (

@@ -1,6 +1,7 @@
-"""What the daemon and a single run share: the store, the locks, a worker for each bank, and the dispatcher."""
+"""What the daemon and a single run share: the store, the locks, the banks' workers and the dispatcher."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 import structlog
@@ -17,6 +18,8 @@ from monitor.store.database import as_run_error, open_for_writing
 from monitor.store.locks import bank_locks
 
 log = structlog.get_logger()
+
+_DIF_SECONDS = 0.1
 
 
 class Core:
@@ -93,10 +96,19 @@ def run_once(core: Core) -> dict[str, str]:
         for name, worker in core.workers.items():
             if worker.health.state_up and not worker.health.active:
                 log.warning("another process is serving the bank; it is left to that one", bank=name)
-            worker.poll()
-            worker.check_dif()
+            _poll_and_check(worker)
             if fault := worker.polls.fault or worker.checks.fault or core.lock_watch.fault:
                 failed[name] = fault.message
         with as_run_error(core.config.state.url):
             core.dispatcher.drain()
     return failed
+
+
+def _poll_and_check(worker: Worker) -> None:
+    """As in the daemon, the DIF checks of a backlog run beside its later batches."""
+    with ThreadPoolExecutor(1) as pool:
+        poll = pool.submit(worker.poll)
+        while worker.settings.dif and not wait([poll], timeout=_DIF_SECONDS).done:
+            worker.check_dif()
+        poll.result()
+    worker.check_dif()

@@ -21,7 +21,7 @@ BANK = "demo"
 BATCHES = 30
 
 _LEAKS = {4: 0.3, 7: 0.2, 10: 0.2, 13: 0.15, 16: 0.1}  # the share who know the item, by its first batch
-_BATCH_SECONDS = 3600
+_BATCH_SECONDS = 86400
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     CREATE TABLE IF NOT EXISTS responses (
@@ -53,7 +53,7 @@ class Demo:
         self._start = first or time.time() - BATCHES * _BATCH_SECONDS
 
     def deliver(self) -> None:
-        """Let the next batch of candidates sit the test. Each takes an hour, and the last ends now."""
+        """Let the next batch of candidates sit the test. Each takes a day, and the last ends now."""
         number = self.delivered + 1
         batch = self.programme.batch(number, np.random.default_rng([self._seed, number])).batch
         times = self._start + _BATCH_SECONDS * (number - 1 + np.arange(len(batch)) / len(batch))
@@ -106,7 +106,7 @@ def _config(listen: str) -> dict[str, Any]:
         "name": BANK,
         "items": "items.csv",
         "scaling": 1.0,
-        "source": {"url": "sqlite:///delivery.db", "poll": "0.2s", "settle": "0s", "overlap": "1h"},
+        "source": {"url": "sqlite:///delivery.db", "poll": "0.1s", "settle": "0s"},
         "dif": {"every_batches": 10, "groups": [{"column": "group", "reference": "M"}]},
     }
     return {"http": {"listen": listen, **http}, "log": {"level": "error"}, "banks": [bank]}

@@ -33,7 +33,7 @@ class Journal:
             )
         if len(found.future) > self._future:
             self._log.warning(
-                "attempts finish in the future, and wait until then; check the source's clock and source.timezone",
+                "attempts finish in the future, and wait until then; check the clocks and source.timezone",
                 latest=iso_time(found.future["finished_at"][-1]),
                 **_some(found.future),
             )

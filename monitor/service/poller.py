@@ -7,22 +7,24 @@ from contextlib import suppress
 
 import polars as pl
 import structlog
+from sqlalchemy import RowMapping
 from sqlalchemy.exc import DBAPIError
 
 from monitor.analysis.step import step
 from monitor.config.root import BankSettings
 from monitor.delivery.batching import Cut, cut_batches
-from monitor.delivery.connection import SourceError, StoppedError
+from monitor.delivery.connection import SourceError
+from monitor.delivery.relay import StoppedError
 from monitor.delivery.source import Source
 from monitor.model.bank import Bank
 from monitor.model.health import BankHealth
 from monitor.service import journal
 from monitor.service.books import Books
 from monitor.service.faults import Watch
-from monitor.service.survey import Survey, reach, survey
+from monitor.service.survey import Reach, Survey, reach, survey
 from monitor.store.locks import LockLostError
 
-_REST_FACTOR = 9  # so that looking for attempts takes at most a tenth of the source's time
+_REST_FACTOR = 4  # so that looking for attempts takes at most a fifth of the source's time
 _LONGEST_REST = 300
 
 
@@ -42,7 +44,7 @@ class Poller:
         self._settings, self._bank, self._books = settings, bank, books
         self._health, self._watch, self._stopping = health, watch, stopping
         self._journal = journal.Journal(structlog.get_logger().bind(bank=settings.name))
-        self._swept_at = -math.inf
+        self._swept_at, self._is_first, self._asking_took = -math.inf, True, 0.0
         self._sighted: pl.DataFrame | None = None  # the waiting attempts, as the previous poll saw them
         self.rest_until = 0.0  # on the monotonic clock
 
@@ -65,14 +67,8 @@ class Poller:
         sweep = started - self._swept_at >= settings.source.sweep.total_seconds()
         with self._watch.stage("commit"):
             row = self._books.open(self._bank)
-        with self._watch.stage("sweep" if sweep else "fetch"):
-            now, asked = time.time(), time.monotonic()
-            source = Source(settings.source, settings.group_columns, stopping=self._stopping)
-            window = reach(source, row, sweep=sweep, now=now)
-            found = survey(source, window, self._books.entries, now=now)
-        self._health.source_up = True
-        if not sweep:
-            self._rest(asked)
+        now = time.time()
+        source, window, found = self._look(row, sweep=sweep, now=now)
 
         ready, held = self._settled(found.waiting, now)
         overdue = now - settings.max_batch_age.total_seconds()
@@ -93,22 +89,21 @@ class Poller:
             )
         self._journal.survey(found, batches_due)
 
-        done = [ready.clear()]
+        left = found.waiting
         # A sweep looks at attempts that are not yet due too, so that a wrong source is known at once.
         if batches_due or sweep or row["halted"]:
+            done = [ready.clear()]
             for cut in self._cuts(source, ready):
-                done += [cut.counted, cut.set_aside]
                 aged = may_be_partial and _oldest(cut.counted, "finished_at") <= overdue
                 if len(cut.counted) == settings.batch_size or aged:
                     self._count(cut, found.waiting)
-                    continue
-                done[-2:] = []
-                if batches_due and len(cut.set_aside):
+                    done += [cut.counted, cut.set_aside]
+                elif batches_due and len(cut.set_aside):  # or they would make a batch seem due for ever
                     self._books.enter_set_aside(cut)
                     self._journal.set_aside(cut.checked.rejected)
                     done.append(cut.set_aside)
+            left = left.join(pl.concat(done), on="attempt_id", how="anti")
 
-        left = found.waiting.join(pl.concat(done), on="attempt_id", how="anti")
         again = bool(found.beyond) and len(left) < len(found.waiting)
         with self._watch.stage("commit"):
             self._books.update(catching_up=again, halted=None, **_pending(left, found))
@@ -118,8 +113,23 @@ class Poller:
         self._health.last_success = time.time()
         return again
 
+    def _look(self, row: RowMapping, *, sweep: bool, now: float) -> tuple[Source, Reach, Survey]:
+        settings, asked = self._settings, time.monotonic()
+        with self._watch.stage("sweep" if sweep else "fetch"):
+            source = Source(settings.source, settings.group_columns, stopping=self._stopping)
+            if self._is_first and not row["batches"]:
+                source.read_ahead()  # a new bank needs every row, whatever the census says
+            self._is_first = False
+            window = reach(source, row, sweep=sweep, now=now)
+            found = survey(source, window, self._books.entries, now=now)
+        self._health.source_up = True
+        if not sweep:  # one slow answer may be chance; two in a row are the source's pace
+            before, self._asking_took = self._asking_took, time.monotonic() - asked
+            self._rest(min(before, self._asking_took))
+        return source, window, found
+
     def _settled(self, waiting: pl.DataFrame, now: float) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Split off the attempts that have only just finished, or whose rows differ from the previous poll's."""
+        """Split off the attempts that have only just finished, or that differ from the previous poll's."""
         ready = waiting.filter(pl.col("finished_at") <= now - self._settings.source.settle.total_seconds())
         if self._sighted is not None and self._settings.source.settle:
             ready = ready.join(self._sighted, on=self._sighted.columns, how="semi", maintain_order="left")
@@ -135,7 +145,7 @@ class Poller:
             with self._watch.stage("fetch"):
                 cut = next(cuts, None)
                 if cut is not None and cut.checked.wrong:
-                    self._rest(started)
+                    self._rest(time.monotonic() - started)
                     raise SourceError("source_wrong", cut.checked.wrong)
             if cut is None:
                 return
@@ -156,9 +166,8 @@ class Poller:
         self._health.last_success = time.time()
         self._journal.batch(cut.checked, outcome.summary, saved.alerts)
 
-    def _rest(self, busy_since: float) -> None:
-        now = time.monotonic()
-        self.rest_until = now + min(_REST_FACTOR * (now - busy_since), _LONGEST_REST)
+    def _rest(self, busy_seconds: float) -> None:
+        self.rest_until = time.monotonic() + min(_REST_FACTOR * busy_seconds, _LONGEST_REST)
 
 
 def _oldest(attempts: pl.DataFrame, column: str) -> float:

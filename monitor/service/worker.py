@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 
 def read_banks(config: Config) -> dict[str, Bank]:
-    """Raise InputError for all that is wrong without asking a database. Items that a query gives are left out."""
+    """Raise InputError for all that is wrong, asking no database: items from a query are left out."""
     for settings in config.banks:
         source_engine(settings.source)  # its driver may be missing
     return {
@@ -52,7 +52,7 @@ class Worker:
     ) -> None:
         self.settings, self._bank, self._engine, self.health = settings, bank, engine, health
         self._books = Books(engine, locks, settings, history_batches=history_batches)
-        self._stopping = lambda: stopping() or not health.active
+        self._stopping: Callable[[], bool] = lambda: stopping() or not health.active
         self._poller: Poller | None = None
         self._due_at = 0.0  # on the monotonic clock
         self.polls = Watch(settings.name, health, engine.url)

@@ -8,7 +8,7 @@ from monitor.store.tables.core import banks
 
 
 def lock_bank(connection: Connection, bank: str) -> bool:
-    """Wait for the bank's other writers, and keep them out until the transaction ends. False if it is unknown.
+    """Keep the bank's other writers out until the transaction ends. False if the bank is unknown.
 
     It must be the transaction's first statement: SQLite begins the transaction here.
     """

@@ -32,7 +32,7 @@ def decide(
 ) -> int:
     """Returns how many alerts changed state. `whole_bank` also acknowledges the alerts that name no item.
 
-    A daemon that is analysing a batch meanwhile finds the state's revision changed, and does that batch again.
+    A daemon that is analysing a batch meanwhile finds the revision changed, and does that batch again.
     """
     lock_bank(connection, bank.name)
     if (loaded := load_state(connection, bank.name)) is None:
@@ -62,7 +62,7 @@ def decide(
 
 
 def retry(connection: Connection, bank: str, attempt_ids: Sequence[str] | None) -> int:
-    """Have the daemon read these set-aside attempts, or all, again, however old. Returns how many there were."""
+    """Have the daemon read these set-aside attempts, or all, again, however old. Returns how many."""
     lock_bank(connection, bank)
     times = [time or 0.0 for time in ledger.release(connection, bank, attempt_ids)]
     if times and (row := bank_row(connection, bank)):

@@ -38,7 +38,7 @@ def entries(connection: Connection, bank: str, attempt_ids: Sequence[str]) -> pl
 
 
 def record(connection: Connection, bank: str, attempts: pl.DataFrame, *, batch: int | None) -> None:
-    """Enter lines of a census. The key refuses an attempt that is there already, and with it the transaction."""
+    """Enter lines of a census. The key refuses a second entry, and with it the transaction."""
     columns = attempts.select("attempt_id", "first_at", "finished_at", "tally").to_dict(as_series=False)
     insert_columns(connection, ledger, columns, bank=bank, batch=batch)
 
@@ -101,7 +101,7 @@ def release(connection: Connection, bank: str, attempt_ids: Sequence[str] | None
 
 
 def prune(connection: Connection, bank: str, *, before: float) -> bool:
-    """Shrink some counted attempts that finished before this time to fingerprints. True if more may be left."""
+    """Shrink some attempts counted, and finished by this time, to fingerprints. True if more may be left."""
     old = (ledger.c.bank == bank, ledger.c.batch.is_not(None), ledger.c.finished_at < before)
     ids = connection.scalars(select(ledger.c.attempt_id).where(*old).limit(_PRUNED_AT_ONCE)).all()
     if ids:

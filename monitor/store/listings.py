@@ -16,7 +16,7 @@ BLOCKLIST_COLUMNS = ("bank", "item_id", "reason", "since")
 def listing(
     connection: Connection, table: Table, names: Collection[str], **among: Collection[str] | None
 ) -> Sequence[RowMapping]:
-    """A table's rows for these banks in the order of its key, kept to the values in `among` that are given."""
+    """A table's rows for these banks in the order of its key, kept to any values given in `among`."""
     filters = [table.c[column].in_(values) for column, values in among.items() if values]
     query = select(table).where(table.c.bank.in_(names), *filters).order_by(table.c.bank, *table.primary_key)
     return connection.execute(query).mappings().all()

@@ -36,13 +36,13 @@ class Locks(Protocol):
 
 
 def bank_locks(engine: Engine, *, lease: float | None) -> Locks:
-    """With a `lease` in seconds, the process is a replica: it takes its share, and loses it if it falls silent."""
+    """With a `lease` in seconds, the process is a replica: it takes a share, and loses it by silence."""
     path = sqlite_path(engine.url)
     return AdvisoryLocks(engine, lease) if path is None else FileLocks(path)
 
 
 class FileLocks:
-    """An empty file for each bank, locked by SQLite itself, which does so on every system. The lock dies with us."""
+    """An empty file for each bank, which SQLite locks on every system until the process ends."""
 
     def __init__(self, database: Path) -> None:
         self._database = database.resolve()

@@ -1,0 +1,189 @@
+"""The daemon through its command line, on Linux. Each study prints a Markdown table.
+
+python -m benchmarks.daemon backlog [sqlite|sqlite-unindexed|postgresql]
+python -m benchmarks.daemon flat|idle|large|takeover
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+import httpx
+import numpy as np
+import polars as pl
+import sqlalchemy as sa
+
+from monitor.simulation.banks import calibrated, rasch_bank, three_pl_bank
+from monitor.simulation.programme import Group, Leak, Programme
+from monitor.simulation.rows import item_frame, response_frame
+from monitor.store.bulk import insert_columns
+from tests.servers import PostgreSQL, running, wait_until
+from tests.sites import HOUR, T0, Site
+
+DIF = {"groups": [{"column": "group", "reference": "M"}]}
+
+
+def programme(**options) -> Programme:
+    rng = np.random.default_rng(7)
+    truth = rasch_bank(rng)
+    bank = calibrated(truth, rng, responses_per_item=1000)
+    leaks = [Leak(item, 20 + n, 0.2) for n, item in enumerate(truth.item_id[:6])]
+    return Programme(
+        truth, bank, leaks=leaks, timed=True, groups={"M": Group(0.6), "F": Group(0.4)}, **options
+    )
+
+
+def make_site(folder: Path, test: Programme, *, indexed: bool = True, **options) -> Site:
+    site = Site(folder, times="unix-float", batch_size=test.batch_size, **options)
+    site.sql("ALTER TABLE responses ADD COLUMN seconds DOUBLE PRECISION")
+    site.sql('ALTER TABLE responses ADD COLUMN "group" TEXT')
+    if indexed:
+        site.sql("CREATE INDEX by_time ON responses (finished_at)")
+    site.table = sa.Table("responses", sa.MetaData(), autoload_with=site.source)
+    item_frame(test.bank).write_csv(folder / "items.csv")
+    return site
+
+
+def deliver(site: Site, test: Programme, numbers: range, *, hours: float = 1) -> None:
+    """Each batch takes so many hours."""
+    frames = []
+    for number in numbers:
+        batch = test.batch(number, np.random.default_rng(number)).batch
+        times = T0 + hours * HOUR * (number + np.arange(len(batch)) / len(batch))
+        frames.append(response_frame(replace(batch, finished_at=times)))
+    with site.source.begin() as connection:
+        insert_columns(connection, site.table, pl.concat(frames).to_dict(as_series=False))
+
+
+def run_once(site: Site) -> tuple[float, float]:
+    """Seconds and peak megabytes."""
+    # Through a small process, because a child's peak starts from its parent's size.
+    script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+    script += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    started = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", script, *site.command("run", "--once")], capture_output=True
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return time.perf_counter() - started, int(done.stdout) / 1024
+
+
+def bare_fetch(site: Site) -> float:
+    """The driver's best: every row once, in no order, in pieces that are thrown away."""
+    with closing(site.source.raw_connection()) as connection:
+        started, cursor = time.perf_counter(), connection.cursor()
+        cursor.execute("SELECT * FROM responses")
+        while cursor.fetchmany(10_000):
+            pass
+        return time.perf_counter() - started
+
+
+def backlog(folder: Path, kind: str = "sqlite") -> None:
+    test = programme()
+    with ExitStack() as stack:
+        urls = {}
+        if kind == "postgresql":
+            server = stack.enter_context(running(PostgreSQL))
+            urls = {"url": server.fresh_database(), "state": server.fresh_database()}
+        site = make_site(folder, test, indexed=kind != "sqlite-unindexed", **urls)
+        for first in range(1, 101, 20):
+            deliver(site, test, range(first, first + 20))
+        site.sql("ANALYZE")
+        fetch = min(bare_fetch(site) for _ in range(2))
+        print(
+            "| source and state | DIF checks | responses | bare fetch | `run --once` | ratio | peak memory |"
+        )
+        print("|---|---|---|---|---|---|---|")
+        for name, dif in (("plain", None), ("dif", DIF)):
+            site.bank |= {"name": name, "dif": dif}
+            site.save()
+            seconds, megabytes = run_once(site)
+            figures = f"{fetch:.2f} s | {seconds:.2f} s | {seconds / fetch:.1f} | {megabytes:.0f} MB"
+            print(f"| {kind} | {'10' if dif else 'none'} | {site.status()['responses']:,} | {figures} |")
+
+
+def flat(folder: Path) -> None:
+    test = programme(batch_size=100, test_length=20)
+    site = make_site(folder, test, source={"poll": "0.1s", "sweep": "1s", "settle": 0})
+    print("| batches | median time a batch | resident memory | state database |\n|---|---|---|---|")
+    with site.daemon() as daemon:
+        for last in range(100, 2001, 100):
+            deliver(site, test, range(last - 99, last + 1), hours=2)
+            wait_until(lambda last=last: time.sleep(0.2) or site.status()["batches"] == last)
+            if last % 200 == 0:
+                times = np.ravel(site.stored(f"SELECT analysed_at FROM batches WHERE batch > {last - 200}"))
+                memory = int(Path(f"/proc/{daemon.pid}/statm").read_text().split()[1]) * os.sysconf(
+                    "SC_PAGESIZE"
+                )
+                size = (folder / "catmon.db").stat().st_size / 1e6
+                memory /= 1e6
+                step = 1000 * np.median(np.diff(np.sort(times)))
+                print(f"| {last - 199} to {last} | {step:.1f} ms | {memory:.0f} MB | {size:.1f} MB |")
+
+
+def idle(folder: Path) -> None:
+    test = programme()
+    site = make_site(folder, test, source={"poll": "0.1s"})
+    print("| rows in the source | an idle poll | an idle `run --once`, with its sweep |\n|---|---|---|")
+
+    def fetches(url: str) -> np.ndarray:
+        lines = httpx.get(f"{url}/metrics").text.splitlines()
+        names = ("catmon_stage_seconds_total", "catmon_stage_runs_total")
+        return np.array(
+            [
+                float(line.split()[-1])
+                for n in names
+                for line in lines
+                if line.startswith(n) and '"fetch"' in line
+            ]
+        )
+
+    for first, last in ((1, 10), (11, 30), (31, 100)):
+        deliver(site, test, range(first, last + 1), hours=72)
+        run_once(site)
+        once, _ = run_once(site)
+        with site.daemon() as daemon:
+            time.sleep(4)
+            seconds, runs = fetches(daemon.url)
+        print(f"| {site.status()['responses']:,} | {1000 * seconds / runs:.0f} ms | {once:.2f} s |")
+
+
+def large(folder: Path) -> None:
+    truth = three_pl_bank(np.random.default_rng(7), 10_000)
+    bank = replace(truth, se_a=truth.se_a + 0.1, se_b=truth.se_b + 0.1)
+    print(
+        "| batches: 10,000 3PL items, 60 each | responses | `run --once` | peak memory |\n|---|---|---|---|"
+    )
+    for size in (2_000, 20_000):
+        test = Programme(truth, bank, test_length=60, batch_size=size, timed=True, selection="random")
+        site = make_site(folder / str(size), test)
+        for number in (1, 2, 3):
+            deliver(site, test, range(number, number + 1))
+        seconds, megabytes = run_once(site)
+        print(f"| 3 of {size:,} | {site.status()['responses']:,} | {seconds:.1f} s | {megabytes:.0f} MB |")
+
+
+def takeover(folder: Path) -> None:
+    print("| the active replica is | seconds until the standby serves |\n|---|---|")
+    with running(PostgreSQL) as server:
+        for name, number in (("killed", signal.SIGKILL), ("frozen", signal.SIGSTOP)):
+            site = Site(folder / name, state=server.fresh_database())
+            with site.daemon() as active, site.daemon() as standby:
+                started = time.perf_counter()
+                active.send_signal(number)
+                wait_until(lambda: "serving the bank" in standby.log())
+                print(f"| {name} | {time.perf_counter() - started:.1f} |")
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (backlog, flat, idle, large, takeover)}
+    if len(sys.argv) < 2 or sys.argv[1] not in studies:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch:
+        studies[sys.argv[1]](Path(scratch), *sys.argv[2:])

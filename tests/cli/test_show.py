@@ -1,0 +1,32 @@
+import subprocess
+import sys
+
+from tests.sites import BANK, LEAKED, Site, leaking
+
+
+def test_rows_have_the_fields_that_scripts_rely_on(tmp_path):
+    site = Site(tmp_path, batch_size=200)
+    site.add(*leaking(12)[:8])
+    site.once()
+    expected = {"bank": "nursing", "batches": 8, "attempts": 1600, "responses": 16000, "rejected_attempts": 0}
+    assert expected.items() <= site.status().items()
+    items = {row["item_id"]: row for row in site.rows("items")}
+    assert (len(items), sum(row["responses"] for row in items.values())) == (len(BANK), 16000)
+    assert {"bank", "a", "b", "cusum"} <= items[LEAKED].keys()
+    assert items[LEAKED]["disclosure_probability"] > 0.9
+    assert items[LEAKED]["known_share"] > 0.3
+    assert items[LEAKED]["onset_batch"] in (2, 3, 4)
+    (alert,) = site.rows("alerts", "--severity", "critical", "--state", "firing")
+    assert (alert["bank"], alert["item_id"], alert["kind"]) == ("nursing", LEAKED, "disclosed")
+    assert alert["batch"] >= 3
+    assert site.catmon("items").stdout.splitlines()[1].split()[1] == LEAKED
+
+
+def test_status_loads_none_of_the_heavy_libraries(tmp_path):
+    site = Site(tmp_path)
+    site.once()
+    command = [sys.executable, "-X", "importtime", *site.command("status")[1:]]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "sqlalchemy" in imported
+    assert not imported & {"numpy", "scipy", "polars", "alembic", "flask", "apscheduler"}

@@ -1,0 +1,150 @@
+"""Crashes, rivals and takeovers end in the same state as a calm run."""
+
+import itertools
+import multiprocessing
+import random
+import signal
+import time
+
+import pytest
+
+from monitor.config.load import load
+from monitor.service.core import Core, run_once
+from monitor.service.signals import Requests
+from monitor.store.database import open_for_writing
+from monitor.store.locks import LockLostError, bank_locks
+from tests.servers import wait_until
+from tests.sites import HOUR, LEAKED, T0, Site, attempt, leaking
+
+BATCHES, SIZE = 12, 200
+
+
+def make_site(folder, **options):
+    return Site(folder, batch_size=SIZE, source={"poll": "0.1s"}, **options)
+
+
+def all_rows():
+    return [*leaking(BATCHES), *(attempt(f"bad{n}", T0 + n * HOUR, score=9) for n in (2, 5))]
+
+
+@pytest.fixture(scope="module")
+def calm(tmp_path_factory):
+    site = make_site(tmp_path_factory.mktemp("calm"))
+    site.add(*all_rows())
+    started = time.monotonic()
+    site.once()
+    site.seconds = time.monotonic() - started
+    assert (LEAKED, "disclosed") in [(row["item_id"], row["kind"]) for row in site.rows("alerts")]
+    return site
+
+
+def run_in_child(path, started):
+    started.close()
+    assert run_once(Core(load(path), Requests(), replica=False)) == {}
+
+
+def launch(site):
+    """A run in a process that has its imports done, so that a kill lands in the work."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.service.test_crashes", "alembic.command"])
+    ours, theirs = context.Pipe()
+    process = context.Process(target=run_in_child, args=(site.path, theirs))
+    process.start()
+    theirs.close()
+    ours.poll(60)
+    return process
+
+
+def test_fifty_kills_at_random_moments_change_nothing(tmp_path, calm):
+    rng, kills, batches_at_kill = random.Random(0), 0, set()
+    for number in itertools.count():
+        site = make_site(tmp_path / str(number))
+        site.add(*all_rows())
+        for tries in itertools.count():
+            process = launch(site)
+            # The span grows, so that a machine that has slowed down still gets to the end.
+            process.join(rng.uniform(0, calm.seconds * (0.4 + tries / 20)))
+            process.kill()
+            process.join()
+            if process.exitcode == 0:
+                break
+            assert process.exitcode == -signal.SIGKILL
+            kills += 1
+            batches_at_kill.add(site.status()["batches"])
+        assert site.outcome() == calm.outcome()
+        if kills >= 50:
+            break
+    assert len(batches_at_kill) >= 5
+
+
+def test_runs_that_start_together_count_nothing_twice(tmp_path, state_url, calm):
+    site = make_site(tmp_path, state=state_url)
+    site.add(*all_rows())
+    processes = [launch(site) for _ in range(3)]
+    for process in processes:
+        process.join()
+    assert [process.exitcode for process in processes] == [0, 0, 0]
+    assert site.outcome() == calm.outcome()
+
+
+def serving(daemon):
+    changes = [
+        line for line in daemon.log().splitlines() if "serving the bank" in line or "standing by" in line
+    ]
+    return bool(changes) and "serving" in changes[-1]
+
+
+def test_replicas_survive_a_freeze_a_database_restart_and_a_kill(tmp_path, postgresql, postgresql_url, calm):
+    site = make_site(tmp_path, state=postgresql_url)
+    site.config["state"]["timeout"] = "4s"
+    rows = all_rows()
+
+    def upset_during(batches, upset):
+        before = site.status()["batches"]
+        site.add(*batches)
+        wait_until(lambda: site.status()["batches"] > before)
+        upset()
+        wait_until(lambda: site.status()["batches"] == before + 4)
+
+    with site.daemon() as first, site.daemon() as second:
+        assert (serving(first), serving(second)) == (True, False)
+        upset_during([*rows[:4], rows[-2]], lambda: first.send_signal(signal.SIGSTOP))
+        wait_until(lambda: serving(second))
+        first.send_signal(signal.SIGCONT)
+        wait_until(lambda: not serving(first))
+
+        upset_during([*rows[4:8], rows[-1]], lambda: (postgresql.stop(), postgresql.start()))
+        wait_until(lambda: "recovered" in second.log() and serving(first) != serving(second))
+
+        active, standby = (first, second) if serving(first) else (second, first)
+        upset_during(rows[8:12], active.kill)
+        wait_until(lambda: serving(standby))
+        assert "Traceback" not in first.log() + second.log()
+    assert site.outcome() == calm.outcome()
+
+
+def test_a_process_that_has_lost_its_lock_cannot_commit(tmp_path, postgresql, postgresql_url):
+    site = make_site(tmp_path, state=postgresql_url)
+    site.once()
+    site.add(*leaking(BATCHES)[:1])
+    with site.core() as core:
+        postgresql.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory'")
+        assert core.health.banks["nursing"].active  # it does not know yet
+        core.workers["nursing"].poll()
+    assert site.status()["attempts"] == 0
+    assert site.counted()[1] == SIZE
+
+
+def test_replicas_share_the_banks(postgresql_url):
+    engine, banks = open_for_writing(postgresql_url), ["a", "b", "c", "d"]
+    one, two = bank_locks(engine, lease=60), bank_locks(engine, lease=60)
+    assert one.renew(banks) == set(banks)
+    assert two.renew(banks) == set()
+    assert (one.renew(banks), two.renew(banks)) == ({"a", "b"}, {"c", "d"})
+    with engine.connect() as connection:
+        one.fence(connection, "a")
+        with pytest.raises(LockLostError):
+            one.fence(connection, "c")
+    two.close()
+    wait_until(lambda: one.renew(banks) == set(banks))
+    one.close()
