@@ -42,7 +42,9 @@ def main():
         for attempts in (500, 5000):
             right = rows[f"{name} | {attempts:,}"] = Counter()
             for seed in range(SEEDS):
-                right.update(trial(make_bank, length, attempts, np.random.default_rng([seed, attempts])))
+                right.update(
+                    trial(make_bank, length, attempts, np.random.default_rng([1000 + seed, attempts]))
+                )
     cases = list(right)
     print(f"| bank | attempts | {' | '.join(cases)} |\n|---|{'---:|' * (len(cases) + 1)}")
     for label, right in rows.items():

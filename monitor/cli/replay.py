@@ -2,6 +2,7 @@
 
 import math
 from contextlib import ExitStack
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -62,8 +63,11 @@ def replay(
         list[str] | None, _analysis("The reference of each --group.", metavar="VALUE")
     ] = None,
     every_batches: Annotated[
-        int | None, _analysis("Check the groups for DIF this often; by default 10.")
+        int | None, _analysis("Check the groups for DIF this often; by default 10, or at the end.")
     ] = None,
+    shuffle: Annotated[
+        bool, _analysis("Take the attempts in a fixed random order, if their true one is lost.", "--shuffle")
+    ] = False,
     baseline: Annotated[Baseline | None, _analysis("The CUSUM's baseline; by default pooled.")] = None,
     k: Annotated[float | None, _analysis("The CUSUM's reference value.", "--k")] = None,
     h: Annotated[float | None, _analysis("The CUSUM's threshold.", "--h")] = None,
@@ -81,6 +85,8 @@ def replay(
     from monitor.config.load import load
     from monitor.config.replay import replay_settings
 
+    if report is not None and not report.parent.is_dir():
+        raise InputError(f"cannot write {report}: there is no folder {report.parent}")
     configured = None
     if config is not None:
         configured, *others = load(config).select(bank)
@@ -120,11 +126,16 @@ def replay(
         timezone=configured.source.timezone if configured else "UTC",
         skip_bad_rows=True,
     )
-    skip = 0
+    read, skip = replace(read, batch=_in_order(read.batch, shuffle=shuffle)), 0
     if parameters is None:
         parameters, skip = _calibrate(read.batch, settings.batch_size, calibration_batches, model)
     else:
         _warn_of_misreading(parameters, read.batch)
+    total = math.ceil(len(read.batch) / settings.batch_size)
+    if settings.dif and not configured and every_batches is None and total < settings.dif.interval:
+        settings = settings.model_copy(
+            update={"dif": settings.dif.model_copy(update={"every_batches": total})}
+        )
     alerts = _run(read, parameters, settings, skip=skip, report=report)
     rows = (
         {
@@ -137,6 +148,21 @@ def replay(
         for a in alerts
     )
     print_rows(rows, _COLUMNS, format, brief=_COLUMNS[1:], empty="No alerts.")
+
+
+def _in_order(batch: "Batch", *, shuffle: bool) -> "Batch":
+    import numpy as np
+
+    from monitor.analysis.row_order import is_sorted_by_score
+
+    if shuffle:
+        return replace(batch.take(np.random.default_rng(0).permutation(len(batch))), finished_at=None)
+    if batch.finished_at is None and is_sorted_by_score(batch):
+        say(
+            "warning: the rows are sorted by score, so a batch is no fair sample and its alerts may be "
+            "false. Add a column finished_at, or pass --shuffle."
+        )
+    return batch
 
 
 def _calibrate(
@@ -152,11 +178,13 @@ def _calibrate(
             f"calibrating on the first {used * size:,} attempts leaves none of the {len(batch):,} to watch; "
             "pass --items FILE, or a smaller --batch-size"
         )
-    bank, _ = first_bank(batch.part(0, used * size), files.model_of(model) or "1pl")
+    bank, _ = first_bank(batch.part(0, used * size), files.model_of(model))
     say(
         f"Calibrated {len(bank):,} {bank.model.upper()} items on the first {used * size:,} attempts, so "
         f"watching starts at batch {used + 1}. An item that was known before then cannot be found."
     )
+    if others := len(set(batch.item_id)) - len(bank):
+        say(f"{others:,} more items take their baseline from their next responses.")
     return bank, used
 
 
@@ -196,7 +224,7 @@ def _run(
             html = build(
                 engine, {settings.name: settings}, track=lambda ids: bar.track(ids, description="Drawing")
             )
-    say(f"Analysed batches {skip + 1} to {total}, of {settings.batch_size:,} attempts each.")
+    say(f"Analysed up to batch {total}, with {settings.batch_size:,} attempts a batch.")
     if settings.dif and not checked:
         say("No DIF check fell due in these batches; pass --every-batches, or use `catmon dif`.")
     if report:

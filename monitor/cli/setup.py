@@ -163,7 +163,7 @@ def _calibrate(source: "SourceSettings", path: Path, model: files.ModelName | No
     from monitor.service.starter import calibrate_first
 
     try:
-        first = calibrate_first(source, files.model_of(model) or "1pl")
+        first = calibrate_first(source, files.model_of(model))
     except InputError as error:
         choose = ", or --test ID if the database holds several tests" if source.preset else ""
         raise InputError(f"{error}. Pass --items FILE{choose}") from None

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from monitor.analysis.calibration import calibrate_batch
+from monitor.analysis.dif_irt import choose_model
 from monitor.bank.write import loadable, only
 from monitor.model.arrays import Ints
 from monitor.model.bank import Bank
@@ -15,8 +16,8 @@ from monitor.model.kinds import Model
 _FEWEST_RESPONSES = 30
 
 
-def first_bank(batch: Batch, model: Model) -> tuple[Bank, Ints]:
-    """Calibrate on these attempts; also give each item's number of responses.
+def first_bank(batch: Batch, model: Model | None) -> tuple[Bank, Ints]:
+    """Calibrate on these attempts, by default with the model that fits best. Gives the counts too.
 
     An item that they say too little about is left out, so that it takes its baseline from later responses.
     """
@@ -25,7 +26,8 @@ def first_bank(batch: Batch, model: Model) -> tuple[Bank, Ints]:
     np.maximum.at(last, batch.responses.item, batch.responses.attempt)
     newest = {batch.item_id[item]: item for item in np.argsort(last, kind="stable").tolist()}
     current = np.isin(batch.responses.item, list(newest.values()))
-    fit = calibrate_batch(replace(batch, responses=batch.responses.where(current), seconds=None), model=model)
+    batch = replace(batch, responses=batch.responses.where(current), seconds=None)
+    fit = calibrate_batch(batch, model=model or choose_model(batch).name)
     keep = loadable(fit.bank) & (fit.responses >= _FEWEST_RESPONSES)
     if not keep.any():
         raise InputError(

@@ -38,7 +38,7 @@ def look_at(settings: SourceSettings, *, table: str | None, preset: str | None) 
         raise RunError(f"the database: {describe_error(error, engine.url)}") from None
 
 
-def calibrate_first(settings: SourceSettings, model: Model) -> FirstItems | None:
+def calibrate_first(settings: SourceSettings, model: Model | None) -> FirstItems | None:
     """Items from the earliest attempts: half of all, up to a few thousand. None if there are too few."""
     source = Source(settings)
     census = source.attempts().filter(pl.col("reason").is_null())

@@ -121,6 +121,24 @@ def test_the_two_metrics_give_the_same_alerts_and_a_wrong_one_is_named(tmp_path)
     assert "warning: wrong D" in replay("normal.csv").err
 
 
+def test_a_file_that_is_sorted_by_score_is_named_and_can_be_shuffled(data):
+    folder = data / "credential"
+    command = (
+        "replay",
+        folder / "scores_wide.csv",
+        "--seconds",
+        folder / "seconds_wide.csv",
+        "--batch-size",
+        200,
+    )
+    assert "sorted by score" in catmon(*command).err
+    joined = ("--attempts", folder / "candidates.csv", "--group", "Country", "--reference", "USA")
+    shuffled = catmon(*command, *joined, "--shuffle", "--format", "json")
+    assert "warning" not in shuffled.err
+    assert "No DIF check" not in shuffled.err
+    assert "disclosed" not in shuffled.out
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -130,6 +148,7 @@ def test_the_two_metrics_give_the_same_alerts_and_a_wrong_one_is_named(tmp_path)
         ("--group group", "one --reference for each --group"),
         ("--group site --reference A", "there is no column site"),
         ("--column EID", "expected two names"),
+        ("--report absent/r.html", "there is no folder absent"),
         ("--h -1", "--h"),
     ],
 )

@@ -28,7 +28,7 @@ USUAL_NAMES = {
     "item_id": ("itemid", "questionid", "item", "question", "itemcode", "itemname"),
     "score": ("score", "itemscore", "correct", "iscorrect", "scored", "resp", "response"),
     "finished_at": (
-        *("finishedat", "finished", "finishtime", "completedat", "completed", "endtime", "endedat"),
+        *("finishedat", "finishtime", "completedat", "endtime", "endedat"),
         *("submittedat", "timestamp", "datetime", "testdate", "examdate", "date"),
     ),
     "seconds": ("seconds", "secs", "responsetime", "rt", "duration", "latency", "timetaken"),

@@ -51,6 +51,8 @@ _ABOUT_CANDIDATES = frozenset(
             "language",
             "country",
             "total",
+            "finished",
+            "completed",
         ),
     }
 )
