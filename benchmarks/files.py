@@ -53,7 +53,7 @@ def main():
         rows.write_parquet(folder / "long.parquet")
         rows.head(90_000).write_excel(folder / "long.xlsx")
         wide(folder / "full.csv", rng, 68_000, 300, 300)
-        wide(folder / "sparse.csv", rng, 20_000, 10_000, 60)
+        wide(folder / "sparse.csv", rng, 10_000, 10_000, 60)
         ids = [f"i{j}" for j in range(100_000)]
         pl.DataFrame(
             {"item_id": ids, "a": 1 + rng.random(len(ids)), "b": rng.normal(size=len(ids))}
@@ -64,7 +64,7 @@ def main():
             "the same as Parquet": "long.parquet",
             "long xlsx": "long.xlsx",
             "wide CSV, 68,000 x 300, full": "full.csv",
-            "wide CSV, 20,000 x 10,000, 60 a row": "sparse.csv",
+            "wide CSV, 10,000 x 10,000, 60 a row": "sparse.csv",
             "item file": "items.csv",
         }.items():
             figures = subprocess.check_output([sys.executable, "-c", READ, folder / file], text=True).strip()

@@ -13,14 +13,15 @@ from monitor.model.batch import Batch
 from monitor.model.responses import Responses
 from monitor.stats import curves, mml
 
-Misreading = Literal["none", "flat", "steep", "reversed", "intercepts", "unrelated"]
+# open_scaling: the sign is right, and the items cannot show D.
+Misreading = Literal["none", "open_scaling", "flat", "steep", "reversed", "intercepts", "unrelated"]
 
 SAMPLE = 5_000  # attempts that are enough
 FEWEST_ATTEMPTS, FEWEST_ITEMS = 100, 5
 _NORMAL_METRIC = 1.7
 _GAIN = 8.0  # in log likelihood, for another reading to be believed
 _USUAL_ERROR, _STRAY = 0.15, 0.2  # of b: where the file gives none, and between calibration and live use
-_LEAST_RELIABILITY, _LOOSEST_STRETCH = 0.7, 0.08
+_LEAST_RELIABILITY, _LOOSEST_STRETCH = 0.7, 0.1
 _ADVICE: dict[Misreading, str] = {
     "flat": "wrong D: the responses fit slopes 1.7 times as steep. If the file is in the normal metric, "
     "set scaling to 1.7",
@@ -84,14 +85,18 @@ def best_reading(bank: Bank, batch: Batch) -> Misreading | None:
     ]
     if np.ptp(a) > 0:
         readings.append(("intercepts", shrunk, -b / a))
-    if unreliability / len(b) < _LOOSEST_STRETCH**2:  # a few close items cannot tell a stretch from luck
+    # A few close items cannot tell a stretch from luck.
+    shows_scaling = unreliability / len(b) < _LOOSEST_STRETCH**2
+    if shows_scaling:
         readings += [
             ("flat", shrunk * _NORMAL_METRIC, b),
             ("steep", shrunk / _NORMAL_METRIC, b),
             ("unrelated", a, np.zeros_like(b)),
         ]
     fits = [_log_likelihood(responses, slopes, places, c) for _, slopes, places in readings]
-    return readings[np.argmax(fits)][0] if max(fits) > max(fits[:2]) + _GAIN else "none"
+    if max(fits) > max(fits[:2]) + _GAIN:
+        return readings[np.argmax(fits)][0]
+    return "none" if shows_scaling else "open_scaling"
 
 
 def _respelled_ids(bank: Bank, batch: Batch) -> list[tuple[str, str]]:

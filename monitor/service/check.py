@@ -95,6 +95,8 @@ def _check_fit(items: Items, batch: Batch) -> Iterator[Remark]:
         yield Remark(
             "note", f"D and the sign are checked from {FEWEST_ATTEMPTS} attempts and {FEWEST_ITEMS} items up"
         )
+    elif verdict.reading == "open_scaling":
+        yield Remark("note", "the sign is right; the items are too few or too alike in difficulty to check D")
     else:
         yield Remark("ok", "the responses show no wrong D and no reversed sign")
 

@@ -51,7 +51,7 @@ def test_replay_gives_the_daemon_s_alerts_the_last_partial_batch_included(exam):
     config = folder / "config.yaml"
     replayed = catmon("replay", folder / "main.csv", "-c", config, "--format", "json")
     assert not (folder / "catmon.db").exists()
-    assert "1 attempts are set aside" in replayed.err
+    assert "set aside 1 attempt with 1 bad row" in replayed.err
     found = {(row["item_id"], row["kind"]): row["batch"] for row in replayed.rows}
     assert found[late, "disclosed"] == 7
     assert {(early, "disclosed"), (unfair, "dif")} <= found.keys()

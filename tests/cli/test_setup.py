@@ -72,6 +72,13 @@ def test_a_misread_bank_is_named(tmp_path, three_pl, change, bank, message):
     assert pl.Series(out.splitlines()).str.contains(f"^error .*{message}").any(), out
 
 
+def test_items_that_cannot_show_d_are_not_said_to_confirm_it(tmp_path):
+    rng = np.random.default_rng(5)
+    bank = three_pl_bank(rng, 6)
+    rows = delivered(Programme(bank, bank, test_length=6), 1, rng)
+    assert "too few or too alike" in check(tmp_path, item_frame(bank), rows, status=0)
+
+
 def test_scores_coded_1_and_2_are_an_error(tmp_path, rasch):
     items, rows = rasch
     assert "scores are coded 1, 2" in check(tmp_path, items, rows.with_columns(pl.col("score") + 1), status=2)

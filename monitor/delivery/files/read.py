@@ -18,7 +18,7 @@ from monitor.model.bank import Bank
 from monitor.model.batch import Batch
 from monitor.model.errors import InputError
 from monitor.sheets.files import open_sheet
-from monitor.sheets.sheet import LINE, Sheet, key, listed
+from monitor.sheets.sheet import LINE, Sheet, counted, key, listed
 
 _DEFAULTS = FileOptions()
 
@@ -57,7 +57,8 @@ def read_responses(
     checked = validate(_with_plain_scores(scores.rows), bank=bank, groups=groups)
     rejected, findings = judge(sheet, scores.rows, checked, bank, skip_bad_rows=options.skip_bad_rows)
     batch = _in_daemon_order(checked.batch)
-    read = f"{len(batch):,} attempts, {len(set(batch.item_id)):,} items, {len(batch.responses):,} responses"
+    sizes = {"attempt": len(batch), "item": len(set(batch.item_id)), "response": len(batch.responses)}
+    read = ", ".join(counted(number, noun) for noun, number in sizes.items())
     notes = (read + ("" if batch.seconds is None else " with times"), *scores.notes, *findings)
     return ResponseFile(batch, scores.item_order, rejected, tuple(f"{sheet.name}: {note}" for note in notes))
 

@@ -7,7 +7,7 @@ from monitor.delivery.rows import Checked
 from monitor.model import limits
 from monitor.model.bank import Bank
 from monitor.model.errors import InputError
-from monitor.sheets.sheet import LINE, Sheet, listed, quoted
+from monitor.sheets.sheet import LINE, Sheet, counted, listed, quoted
 
 _SHOWN = 5
 _MISSING_ADVICE = 'If it means "not answered", pass it as --missing'
@@ -45,16 +45,21 @@ def judge(
     )
     if bank is not None:
         unlisted = sorted(set(checked.batch.item_id) - set(bank.item_id))
+        if len(unlisted) == len(set(checked.batch.item_id)):
+            raise InputError(
+                f"{sheet.name}: no item id is in the item file: the responses have "
+                f"{listed(unlisted, most=3)}, and the file has {listed(bank.item_id, most=3)}"
+            )
         notes += [f"not in the item file: {listed(unlisted)}"] if unlisted else []
     if len(rejected):
-        notes.append(f"{attempts:,} attempts are set aside for {len(rejected):,} bad rows")
+        notes.append(f"set aside {counted(attempts, 'attempt')} with {counted(len(rejected), 'bad row')}")
         notes += rejected["message"].head(_SHOWN).to_list()
     return rejected.drop(LINE), notes
 
 
 def _refusal(sheet: Sheet, rejected: pl.DataFrame, *, can_skip: bool) -> InputError:
     first = rejected.row(0, named=True)
-    advice = [f"{len(rejected) - 1:,} more are bad too"] if len(rejected) > 1 else []
+    advice = [f"There are {len(rejected):,} bad rows in all"] if len(rejected) > 1 else []
     advice += [_MISSING_ADVICE] if first["reason"] == "bad_score" else []
     advice += ["To set such attempts aside, pass --skip-bad-rows"] if can_skip else []
     return InputError(". ".join([f"{sheet.name}, {first['message']}", *advice]))

@@ -241,6 +241,8 @@ def test_the_item_file_says_which_columns_are_items_and_how_they_are_spelled(tmp
         "polytomous items, left out: q2",
         "not in the item file: q3",
     ]
+    with pytest.raises(InputError, match="no item id is in the item file"):
+        read(save(tmp_path, table("x,y 1,0")), bank=bank)
 
 
 @pytest.mark.parametrize(
