@@ -96,12 +96,16 @@ def concentration(company: Company, rows: Ints) -> list[dict[str, Any]]:
     common = company.pairs[0][np.ix_(mine, mine)]
     repeats = max(common.sum() / max(np.trace(common), 1e-12), 1)
     z = np.sqrt(np.maximum(deviance, 0) * knowing / squares / repeats)
-    found = np.flatnonzero((z > _SIGNIFICANT) & (there > _LEAST_LIFT * expected))
+    # Each response only hints at who knew, which waters a difference down by this factor.
+    mean = knowing / attempts
+    clarity = max((squares / attempts - mean**2) / (mean * (1 - mean)), 0.01)
+    share = np.minimum((expected + (there - expected) / clarity) / knowing, 1)
+    found = np.flatnonzero((z > _SIGNIFICANT) & (share > _LEAST_LIFT * present / attempts))
     return [
         {
             "column": company.labels[k][0],
             "value": company.labels[k][1],
-            "share": round(float(there[k] / knowing), 3),
+            "share": round(float(share[k]), 2),
             "overall": round(float(present[k] / attempts), 3),
         }
         for k in found[np.argsort(-z[found])][:5]

@@ -74,63 +74,64 @@ def begin(leak: Leak, chart: Chart, *, stray: Floats) -> Leak:
 def observe(
     leak: Leak,
     responses: ItemResponses,
-    seconds: Floats | None,
+    times: pace.Times | None,
     *,
     batch: int,
     hazard: Floats,
     may_begin: Bools,
-) -> tuple[Leak, Floats, pace.Times | None]:
-    """Update with one batch. Also gives, for each response, the likelihood ratio of "knew it", and the times."""
+) -> tuple[Leak, Floats]:
+    """Update with one batch. Also gives, for each response, the likelihood ratio of "knew it"."""
     before = verdict(leak)
-    suspect = before.probability > 0.5
-    filters, mixing = disclosure.predict(leak.filters, hazard=hazard, batch=batch, may_begin=may_begin * 1.0)
-    honest = np.einsum("is,isk->ik", before.weights, filters.mean[:, 1:])
-    chance = responses.chance(np.where(suspect[:, None], honest, filters.mean[:, 0]))
+    predicted, mixing = disclosure.predict(leak.filters, hazard=hazard, batch=batch, may_begin=may_begin)
+    model = replace(leak.times, honest=mixing.merge(leak.times.steady, leak.times.honest).astype(np.float32))
+    weights = np.hstack([1 - before.probability[:, None], before.probability[:, None] * before.weights])
+    chance = responses.chance((weights[:, None] @ predicted.mean)[:, 0])
     rate = np.clip(responses.total(chance) / responses.counts, 1e-4, 1 - 1e-4)
+    ratios = knowledge_ratios(responses, chance, model.before_leak(before.weights, before.probability), times)
 
-    filters, by_score = disclosure.observe(filters, responses)
+    filters, by_score = disclosure.observe(predicted, responses)
     by_score -= disclosure.misfit_allowance(responses.counts * ~leak.disclosed, rate)
     log_ratio = np.repeat(by_score[:, None], len(FAST), axis=1)
-    ratios = np.tile(responses.right / chance, (2, 1))
-
-    model = replace(
-        leak.times, honest=mixing.merge(leak.times.steady[:, 1], leak.times.honest).astype(np.float32)
-    )
-    times = None if seconds is None else pace.measure(responses, seconds, leak.usual_time)
-    if times is not None:
-        faster = model.speed_ratio(before.weights, before.probability)
-        ratios[1] *= faster.ravel()[responses.item * faster.shape[1] + times.bin]
-        model, by_time = time_model.observe(model, times.counts, chance=rate, trust=1 - before.probability)
-        log_ratio[:, FAST] += by_time[:, None]
 
     others = rings.others_ratio(responses, ratios, before.kinds[:, RING])
     if others is not None:
-        gain = rings.ring_gain(responses, ratios[0], others)
-        log_ratio[:, RING & ~FAST] += gain[:, None]
-        log_ratio[:, RING & FAST] += (
-            gain if times is None else rings.ring_gain(responses, ratios[1], others)
-        )[:, None]
+        for k, share in enumerate(shares.SHARES.tolist()):
+            own = knowledge_ratios(
+                responses, responses.chance(predicted.mean[:, k + 1]), model.honest[:, k, 1], times
+            )
+            log_ratio[:, RING, k] += rings.gain(responses, own, others, share=share).T
 
-    usual = leak.usual_time if times is None else times.usual
-    leak = replace(leak, filters=filters, times=model, usual_time=usual, started=np.ones_like(leak.started))
-    leak = _weigh(leak, log_ratio)
-    weight = responses.spread(verdict(leak).faster.astype(np.float32))
-    return leak, ratios[0] + weight * (ratios[1] - ratios[0]), times
+    if times is not None:
+        model, by_time = time_model.observe(model, times.counts, chance=rate, trust=1 - before.probability)
+        log_ratio[:, FAST] += by_time[:, None]
+        leak = replace(leak, usual_time=times.usual)
+    leak = _weigh(replace(leak, filters=filters, times=model, started=np.ones_like(leak.started)), log_ratio)
+    faster = responses.spread(verdict(leak).faster.astype(np.float32))
+    return leak, ratios[0] + faster * (ratios[-1] - ratios[0])
+
+
+def knowledge_ratios(
+    responses: ItemResponses, chance: Floats, honest_times: Floats, times: pace.Times | None
+) -> Floats:
+    """How much likelier each response is from someone who knows the item: at the usual pace, and faster.
+
+    Without times the two are the same, and there is one row.
+    """
+    ratio = responses.right / chance
+    if times is None:
+        return ratio[None]
+    return np.stack([ratio, ratio * time_model.speed_ratio(honest_times, responses.item, times.bin)])
 
 
 def _weigh(leak: Leak, log_ratio: Floats) -> Leak:
     """Apply a batch's likelihood ratios. An item that has surely been retimed learns its times anew."""
-    fast = (
-        np.log(np.maximum(leak.filters.odds[:, FAST] * leak.hazard[:, FAST, None], 1e-30))
-        + log_ratio[:, FAST]
-    )
-    rival = leak.times.retimed_log_odds
+    fast = leak.filters.log_odds[:, FAST] + np.log(leak.hazard[:, FAST, None]) + log_ratio[:, FAST]
+    rival = leak.times.rival_log_odds
     retimed = rival > np.maximum(fast.reshape(len(fast), -1).max(axis=1), 0) + np.log(_RETIMED_ODDS)
     log_ratio[:, FAST] -= (rival * retimed)[:, None, None]
-    filters, excess = disclosure.weigh(leak.filters, log_ratio)
-    times = replace(leak.times, retimings=leak.times.retimings - excess[:, None])
+    filters = disclosure.weigh(leak.filters, log_ratio)
     n = int(retimed.sum())
-    times = times.put(retimed, time_model.TimeModel.unknown(n))
+    times = leak.times.put(retimed, time_model.TimeModel.unknown(n))
     if n >= max(3, _WIDESPREAD * len(retimed)):
         times = times.where(leak.disclosed, times.loosened())
     return replace(
@@ -152,5 +153,5 @@ def relearn_hazard(leak: Leak, *, active: Bools, batches: int, hazard: Floats) -
 
 def _odds(leak: Leak) -> Floats:
     """The filters' odds; faster answers count against the chance that the item was retimed for everyone."""
-    steady = np.exp(-np.logaddexp(0, leak.times.retimed_log_odds))
-    return leak.filters.odds * np.where(FAST, steady[:, None], 1)[:, :, None]
+    rival = np.logaddexp(0, leak.times.rival_log_odds)
+    return disclosure.scaled(leak.filters.log_odds - (rival[:, None] * FAST)[:, :, None])[0]

@@ -16,7 +16,6 @@ _LEAST_ITEMS = 10
 _ABILITY_STEP = 0.6  # SDs
 _ABILITY_MEMORY = 3000  # attempts
 _QUIET_BATCHES = 10  # after which the alert resolves
-_DOUBTED_ODDS = 20.0  # per unit hazard: about what an item has before any evidence
 
 
 @dataclass(frozen=True)
@@ -62,9 +61,8 @@ def move_baselines(watch: Watch, shift: Floats, variance: Floats) -> Watch:
 def void_evidence(watch: Watch) -> Watch:
     """Drop what has gathered against items that are not yet under alert."""
     chart, leak = watch.chart, watch.leak
-    total = leak.filters.odds.sum(axis=(1, 2))
-    scale = np.where(leak.disclosed, 1, np.minimum(_DOUBTED_ODDS / np.maximum(total, 1e-30), 1))
-    filters = replace(leak.filters, odds=leak.filters.odds * scale[:, None, None])
+    capped = np.minimum(leak.filters.log_odds, 0)  # about what an item has before any evidence
+    filters = leak.filters.where(leak.disclosed, replace(leak.filters, log_odds=capped))
     return replace(
         watch, chart=replace(chart, sums=chart.sums * chart.alerted), leak=replace(leak, filters=filters)
     )

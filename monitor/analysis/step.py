@@ -23,7 +23,7 @@ from monitor.model.arrays import Floats, Ints
 from monitor.model.batch import Batch
 from monitor.model.readings import BatchSummary, ItemPoints
 from monitor.model.responses import Responses
-from monitor.stats import mml
+from monitor.stats import mml, pace
 from monitor.stats.evidence import Evidence, ItemResponses
 
 _UNTIED = 4.0  # the variance, in squared logits, that takes an item out of the link
@@ -64,17 +64,15 @@ def step(state: State, batch: Batch, settings: AnalysisSettings) -> Outcome:
         at_baseline = by_item.evidence(watch.chart.mean)
     watch = replace(watch, responses=watch.responses + responses.counts)
 
-    seconds = (
-        batch.seconds[by_item.order]
-        if batch.seconds is not None and settings.disclosure.use_seconds
-        else None
-    )
+    times = None
+    if batch.seconds is not None and settings.disclosure.use_seconds:
+        times = pace.measure(by_item, batch.seconds[by_item.order], watch.leak.usual_time)
     leak = leaks.begin(watch.leak, watch.chart, stray=stray)
     may_begin = (
         leak.started | ~watch.from_file
     )  # a leak older than an item's first batch is the opening's to find
-    observed, ratio, times = leaks.observe(
-        leak, by_item, seconds, batch=state.batches, hazard=state.hazard, may_begin=may_begin
+    observed, ratio = leaks.observe(
+        leak, by_item, times, batch=state.batches, hazard=state.hazard, may_begin=may_begin
     )
     moved, variance, _ = opening.level(at_baseline, watch.chart.mean, watch.chart.covariance)
     # Were the model to learn a wrong key, mending the key would look like a leak.

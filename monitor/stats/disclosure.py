@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monitor.model.arrays import Floats
+from monitor.model.arrays import Bools, Floats
 from monitor.model.per_item import PerItem
 from monitor.stats import shares
 from monitor.stats.evidence import Evidence, ItemResponses
@@ -19,11 +19,11 @@ from monitor.stats.shares import SHARES
 # The kinds of leak: known to scattered candidates or to one ring, who answer at the usual pace or faster.
 FAST = np.array([False, True, False, True])
 RING = np.array([False, False, True, True])
-PRIOR_HAZARD = 0.0015 * np.array([0.4, 0.35, 0.1, 0.15])  # per item and batch
+PRIOR_HAZARD = 0.0027 * np.array([0.4, 0.35, 0.1, 0.15])  # per item and batch
 
-_PRIOR_LEAKS = 1.0  # the prior hazard counts as this many leaks seen
+_PRIOR_LEAKS = 4.0  # the prior hazard counts as this many leaks seen
 _MEMORY = 25.0  # batches over which other items' leaks raise the hazard
-_LARGEST_LOG_ODDS = 60.0
+NO_ODDS = -60.0  # the floor of log odds
 # No item follows its curve exactly. Evidence that gathers this much more slowly than a real leak's is discounted.
 _MISFIT = 0.02
 
@@ -42,7 +42,7 @@ class Filters(PerItem):
 
     mean: Floats
     covariance: Floats
-    odds: Floats  # items x kinds x shares, against "clean"
+    log_odds: Floats  # items x kinds x shares, against "clean"
     onset: Floats  # items x shares: the expected first batch
     recency: Floats  # items x shares: the expectation of exp(-age / memory)
 
@@ -50,7 +50,7 @@ class Filters(PerItem):
     def start(cls, mean: Floats, covariance: Floats) -> "Filters":
         n, k = len(mean), len(SHARES)
         mean, covariance = (np.repeat(values[:, None], k + 1, axis=1) for values in (mean, covariance))
-        return cls(mean, covariance, np.zeros((n, len(FAST), k)), np.zeros((n, k)), np.zeros((n, k)))
+        return cls(mean, covariance, np.full((n, len(FAST), k), NO_ODDS), np.zeros((n, k)), np.zeros((n, k)))
 
     def moved(self, shift: Floats, variance: Floats) -> "Filters":
         """After each item's intercept has moved by an amount with this mean and variance."""
@@ -73,22 +73,26 @@ class Mixing:
         return (self.sources @ values.reshape(*values.shape[:2], -1)).reshape(leaked.shape)
 
 
-def predict(filters: Filters, *, hazard: Floats, batch: int, may_begin: Floats) -> tuple[Filters, Mixing]:
-    """Let a leak begin in `batch` (where `may_begin` is 1) and let shares change."""
-    held = hazard @ filters.odds
-    begun = np.maximum(may_begin, 1e-30)[:, None] * shares.PRIOR
-    sources = np.concatenate([hazard.sum() * begun[:, :, None], held[:, None] * _TRANSITIONS.T], axis=2)
+def predict(filters: Filters, *, hazard: Floats, batch: int, may_begin: Bools) -> tuple[Filters, Mixing]:
+    """Let a leak begin in `batch` (where `may_begin` holds) and let shares change."""
+    begun = np.where(may_begin, 0, NO_ODDS)[:, None] + np.log(shares.PRIOR)
+    odds, top = scaled(filters.log_odds)
+    by_share = np.maximum(hazard @ odds, 1e-200)
+    begin = hazard.sum() * np.exp(begun - top[:, None])
+    sources = np.concatenate([begin[:, :, None], by_share[:, None] * _TRANSITIONS.T], axis=2)
+    kind_top = filters.log_odds.max(axis=2, keepdims=True)
+    spread = np.tensordot(np.exp(np.maximum(filters.log_odds - kind_top, -600)), _TRANSITIONS, 1)
     mixing = Mixing(sources / sources.sum(axis=2, keepdims=True))
 
     offset = filters.mean - filters.mean[:, :1]  # from "clean", which keeps the moments accurate
     second = filters.covariance + offset[..., None] * offset[..., None, :]
     merged = mixing.merge(offset[:, 0], offset[:, 1:])
     covariance = mixing.merge(second[:, 0], second[:, 1:]) - merged[..., None] * merged[..., None, :]
-    ones = np.ones(len(held))
+    ones = np.ones(len(top))
     predicted = Filters(
         mean=np.concatenate([filters.mean[:, :1], filters.mean[:, :1] + merged], axis=1),
         covariance=np.concatenate([filters.covariance[:, :1], covariance], axis=1),
-        odds=filters.odds @ _TRANSITIONS + begun[:, None],
+        log_odds=np.logaddexp(np.log(spread) + kind_top, begun[:, None]),
         onset=mixing.merge(batch * ones, filters.onset),
         recency=mixing.merge(ones, filters.recency * np.exp(-1 / _MEMORY)),
     )
@@ -121,16 +125,15 @@ def misfit_allowance(responses: Floats, chance: Floats) -> Floats:
     return _MISFIT * responses[:, None] * divergence
 
 
-def weigh(filters: Filters, log_ratio: Floats) -> tuple[Filters, Floats]:
-    """Multiply the odds by likelihood ratios, items x kinds x shares.
+def weigh(filters: Filters, log_ratio: Floats) -> Filters:
+    """Apply log likelihood ratios, items x kinds x shares."""
+    return replace(filters, log_odds=np.maximum(filters.log_odds + log_ratio, NO_ODDS))
 
-    Odds beyond all doubt are scaled down together; the second result is by how much, in logs.
-    """
-    log_odds = np.log(np.maximum(filters.odds, 1e-30)) + log_ratio
-    excess = np.maximum(log_odds.reshape(len(log_odds), -1).max(axis=1) - _LARGEST_LOG_ODDS, 0)
-    return replace(
-        filters, odds=np.exp(np.maximum(log_odds - excess[:, None, None], -_LARGEST_LOG_ODDS))
-    ), excess
+
+def scaled(log_odds: Floats) -> tuple[Floats, Floats]:
+    """Odds that cannot overflow, and for each item the log of what they were divided by."""
+    top = np.maximum(log_odds.reshape(len(log_odds), -1).max(axis=1) - 100, 0)
+    return np.exp(np.maximum(log_odds - top[:, None, None], -200)), top
 
 
 def learn_hazard(odds: Floats, recency: Floats, *, batches: int, start: Floats) -> tuple[Floats, Floats]:

@@ -83,6 +83,10 @@ class ItemResponses:
         """Sums over each item's responses, along the last axis."""
         return np.add.reduceat(values, self._starts, axis=-1).astype(float)
 
+    def attempt_total(self, values: Floats) -> Floats:
+        """For each response, the sum over its attempt."""
+        return np.bincount(self.attempt, values, self.n_attempts).astype(np.float32)[self.attempt]
+
     def chance(self, items: Floats) -> Floats:
         """P(right) for each response under these parameters."""
         floor = self._spread32(self._guessing)

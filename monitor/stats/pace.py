@@ -67,9 +67,9 @@ def measure(responses: ItemResponses, seconds: Floats, usual: UsualTime) -> Time
     )
     usual = UsualTime(np.where(settled, usual.log_seconds, learned), usual.responses + n)
 
-    steps = (own - responses.spread(usual.log_seconds.astype(np.float32))) / BIN_WIDTH + USUAL_BIN
+    residual = own - responses.spread(usual.log_seconds.astype(np.float32))
     binned = usable & responses.spread(usual.responses >= _SETTLED)
-    bins = np.where(binned, np.clip(steps, 0, BINS - 1).astype(np.intp), BINS)
+    bins = np.where(binned, np.clip(residual / BIN_WIDTH + USUAL_BIN, 0, BINS - 1).astype(np.intp), BINS)
     score = responses.right.astype(np.intp)
     counts = responses.group_totals(binned, score * (BINS + 1) + bins, 2 * (BINS + 1))
     level = pace[usable].mean() if usable.any() else 0.0
@@ -80,15 +80,9 @@ def measure(responses: ItemResponses, seconds: Floats, usual: UsualTime) -> Time
 
 def _pace(responses: ItemResponses, residual: Floats, counted: Floats) -> tuple[Floats, Floats]:
     """For each response: the winsorized mean residual of the attempt's others, and their number."""
-
-    def per_attempt(values: Floats) -> Floats:
-        return np.bincount(responses.attempt, values, responses.n_attempts).astype(np.float32)[
-            responses.attempt
-        ]
-
-    n = per_attempt(counted)
+    n = responses.attempt_total(counted)
     clipped = residual
     for _ in range(2):
-        middle = per_attempt(clipped) / np.maximum(n, 1)
+        middle = responses.attempt_total(clipped) / np.maximum(n, 1)
         clipped = np.clip(residual, middle - _CLIP, middle + _CLIP) * counted
-    return (per_attempt(clipped) - clipped) / np.maximum(n - counted, 1), n - counted
+    return (responses.attempt_total(clipped) - clipped) / np.maximum(n - counted, 1), n - counted

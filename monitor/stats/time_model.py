@@ -2,7 +2,8 @@
 
 Each item's histogram of times is learned, for right and wrong answers apart, so no shape is
 assumed and only a change counts as evidence. Those who know the item give a faster copy of it.
-A leak leaves the times of wrong answers alone; its rival, a retiming of the item, moves both.
+A leak leaves the times of wrong answers alone; its rivals, a retiming of the item and
+more candidates in a hurry, move both.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammaln, ndtr
 
-from monitor.model.arrays import Floats
+from monitor.model.arrays import Floats, Ints
 from monitor.model.per_item import PerItem
 from monitor.stats.pace import BIN_WIDTH, BINS, USUAL_BIN
 from monitor.stats.shares import SHARES
@@ -29,10 +30,10 @@ _RETIMINGS = np.stack(
         *(_faster_by({0: 1 - part, 1: part}) for part in (0.15, 0.35, 0.65)),  # everyone, a little
         *(_faster_by({bins: 0.6, bins + 1: 0.4}) for bins in (1, 2)),  # everyone, much
         *(_faster_by({0: 1 - part, -1: part}) for part in (0.3, 0.9)),  # everyone is slower
-        *((1 - part) * np.eye(BINS) + part * _FROM_MEMORY for part in (0.05, 0.15)),  # more candidates hurry
     ]
 )
-_RETIMING_HAZARD = 0.0002  # of each, per batch
+_RIVALS = len(_RETIMINGS) + len(SHARES)  # the others: a share of all answers, right or wrong, became hurried
+_RIVAL_HAZARD = 0.0001  # of each, per batch
 _FLOOR = 0.3  # imaginary responses in every bin, so that no time is ever astonishing
 _START = _FLOOR + 10 * np.diff(ndtr((np.arange(1, BINS) - USUAL_BIN) * BIN_WIDTH / 0.5), prepend=0, append=1)
 _KEPT = 20  # responses' worth of the old histogram that survive a change
@@ -44,33 +45,34 @@ class TimeModel(PerItem):
     """Dirichlet counts over the bins."""
 
     steady: Floats  # items x (wrong, right) x bins, if nothing has changed
-    honest: Floats  # items x shares x bins: the honest right answers, if that share answers from memory
-    retimings: Floats  # items x kinds of retiming: log odds against "steady"
+    honest: Floats  # items x shares x (wrong, right) x bins: without that share of faster answers
+    rivals: Floats  # items x rivals: log odds against "steady"
 
     @classmethod
     def unknown(cls, n: int) -> "TimeModel":
         steady = np.tile(_START, (n, 2, 1)).astype(np.float32)
-        return cls(
-            steady, np.repeat(steady[:, 1:], len(SHARES), axis=1), np.full((n, len(_RETIMINGS)), _NO_ODDS)
-        )
+        return cls(steady, np.repeat(steady[:, None], len(SHARES), axis=1), np.full((n, _RIVALS), _NO_ODDS))
 
     @property
-    def retimed_log_odds(self) -> Floats:
-        top = self.retimings.max(axis=1)
-        return top + np.log(np.exp(self.retimings - top[:, None]).sum(axis=1))
+    def rival_log_odds(self) -> Floats:
+        top = self.rivals.max(axis=1)
+        return top + np.log(np.exp(self.rivals - top[:, None]).sum(axis=1))
 
     def loosened(self) -> "TimeModel":
         """With most of what was learned forgotten."""
         return replace(self, steady=_loosen(self.steady), honest=_loosen(self.honest))
 
-    def speed_ratio(self, weights: Floats, known: Floats) -> Floats:
-        """Items x bins: how much likelier a right answer's time is from memory. A last column of 1 is for no time.
+    def before_leak(self, weights: Floats, known: Floats) -> Floats:
+        """The honest right answers, given the probability that each item is known and its shares' weights."""
+        if_known = (weights[:, None] @ _normalized(self.honest[:, :, 1]))[:, 0]
+        return known[:, None] * if_known + (1 - known[:, None]) * _normalized(self.steady[:, 1])
 
-        `known` is the probability that each item is known, and `weights` are those of the shares if it is.
-        """
-        before = (weights[:, None] @ _normalized(self.honest))[:, 0]
-        usual = known[:, None] * before + (1 - known[:, None]) * _normalized(self.steady[:, 1])
-        return np.hstack([usual @ _FROM_MEMORY / usual, np.ones((len(usual), 1))]).astype(np.float32)
+
+def speed_ratio(honest: Floats, item: Ints, bins: Ints) -> Floats:
+    """For each response: how much likelier its time is from memory than under its item's `honest` histogram."""
+    table = np.ones((len(honest), BINS + 1), np.float32)  # the last column is for "no time"
+    table[:, :BINS] = honest @ _FROM_MEMORY / honest
+    return table.ravel().take(item * (BINS + 1) + bins)
 
 
 def observe(model: TimeModel, counts: Floats, *, chance: Floats, trust: Floats) -> tuple[TimeModel, Floats]:
@@ -83,20 +85,21 @@ def observe(model: TimeModel, counts: Floats, *, chance: Floats, trust: Floats) 
     expected = model.steady * tilt
     steady = _log_evidence(expected, counts)
 
-    from_memory = (SHARES / (SHARES + (1 - SHARES) * chance[:, None]))[:, :, None]
-    honest = model.honest * tilt[:, 1:]
-    mixed = (1 - from_memory) * honest + from_memory * np.tensordot(honest, _FROM_MEMORY, 1)
-    leak = _log_evidence(mixed, counts[:, 1:]) - steady[:, 1:]
+    faster = (SHARES / (SHARES + (1 - SHARES) * chance[:, None]))[:, :, None, None]  # of the right answers
+    honest = model.honest * tilt[:, None]
+    mixed = (1 - faster) * honest + faster * np.tensordot(honest, _FROM_MEMORY, 1)
+    by_share = _log_evidence(mixed, counts[:, None]) - steady[:, None]
 
     retimed = np.maximum(np.tensordot(expected, _RETIMINGS, (2, 1)), np.minimum(expected, _FLOOR)[:, :, None])
     by_retiming = (_log_evidence(retimed, counts[:, :, None]) - steady[:, :, None]).sum(axis=1)
-    hazard = np.where(counts.any(axis=(1, 2)), np.log(_RETIMING_HAZARD), -np.inf)[:, None]
+    hazard = np.where(counts.any(axis=(1, 2)), np.log(_RIVAL_HAZARD), -np.inf)[:, None]
+    rivals = np.logaddexp(model.rivals, hazard) + np.hstack([by_retiming, by_share.sum(axis=2)])
     model = TimeModel(
         steady=(model.steady + counts).astype(np.float32),
-        honest=(model.honest + counts[:, 1:] * (1 - from_memory) * honest / mixed).astype(np.float32),
-        retimings=np.maximum(np.logaddexp(model.retimings, hazard) + by_retiming, _NO_ODDS),
+        honest=(model.honest + counts[:, None] * (1 - faster) * honest / mixed).astype(np.float32),
+        rivals=np.maximum(rivals, _NO_ODDS),
     )
-    return model, leak
+    return model, by_share[:, :, 1]
 
 
 def _common_change(steady: Floats, counts: Floats, trust: Floats) -> Floats:
