@@ -15,7 +15,6 @@ from monitor.store.bulk import insert_columns
 from monitor.store.commit import commit_outcome
 from monitor.store.database import open_for_writing
 from monitor.store.dif_commit import commit_check, item_versions, resolve_outdated
-from monitor.store.tables.core import rejected
 
 _CHECKS = 100
 
