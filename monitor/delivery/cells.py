@@ -22,8 +22,15 @@ def encode(cells: pl.Series) -> tuple[Ints, pl.Series]:
     distinct = cells.unique().drop_nulls()
     text = as_text(distinct).str.strip_chars()
     names = text.filter(text != "").unique().sort()
-    codes = text.cast(pl.Enum(names), strict=False).to_physical().cast(pl.Int32).fill_null(-1)
-    return cells.replace_strict(distinct, codes, default=-1, return_dtype=pl.Int32).to_numpy(), names
+    if cells.dtype == pl.String and len(names) == len(distinct) and (text == distinct).all():
+        return _places(cells, names).to_numpy(), names
+    return cells.replace_strict(
+        distinct, _places(text, names), default=-1, return_dtype=pl.Int32
+    ).to_numpy(), names
+
+
+def _places(text: pl.Series, names: pl.Series) -> pl.Series:
+    return text.cast(pl.Enum(names), strict=False).to_physical().cast(pl.Int32).fill_null(-1)
 
 
 def as_scores(cells: pl.Series) -> pl.Series:

@@ -53,19 +53,18 @@ def validate(
     if "finished_at" in frame.columns:
         times = _finish_times(problems, frame["finished_at"], attempt, len(attempt_ids), timezone)
     order = _attempt_order(attempt, len(attempt_ids), times)
-    place = np.append(np.argsort(order), -1)[attempt]
 
     version, versions = encode(frame["item_version"]) if "item_version" in frame.columns else (None, None)
-    rows: Ints = np.flatnonzero(used & (attempt >= 0) & (item >= 0))
+    rows, is_first = _sorted_rows(used, attempt, item, order, len(item_ids))
     seconds = as_seconds(frame["seconds"]).to_numpy() if "seconds" in frame.columns else None
-    rows, seconds = _one_row_each(problems, rows, place * len(item_ids) + item, value, version, seconds)
+    rows, seconds = _one_row_each(problems, rows, is_first, value, version, seconds)
     _check_lengths(problems, attempt, rows)
 
     rejected = problems.table(attempt, attempt_ids, item, item_ids)
     good = np.ones(len(attempt_ids) + 1, dtype=bool)
     good[attempt[rejected["row"].to_numpy()]] = False
     kept, order = good[attempt[rows]], order[good[order]]
-    number = np.zeros(len(attempt_ids), dtype=np.int64)
+    number = np.zeros(len(attempt_ids), dtype=np.int32)
     number[order] = np.arange(len(order))
     rows = rows[kept]
     item_number, ids, named_versions = _versioned_items(item[rows], item_ids, version, versions, rows)
@@ -76,7 +75,7 @@ def validate(
         responses=Responses.from_sorted(
             number[attempt[rows]],
             item_number,
-            value[rows].astype(np.int8),
+            (value == 1)[rows].astype(np.int8),
             n_attempts=len(order),
             n_items=len(ids),
         ),
@@ -109,17 +108,31 @@ def _finish_times(
 
 
 def _attempt_order(attempt: Ints, n_attempts: int, times: Floats | None) -> Ints:
-    first_row = np.full(n_attempts + 1, len(attempt))
-    np.minimum.at(first_row, attempt, np.arange(len(attempt)))
+    first_row = np.full(n_attempts + 1, len(attempt), dtype=np.int32)
+    np.minimum.at(first_row, attempt, np.arange(len(attempt), dtype=np.int32))
     return np.lexsort((first_row[:-1],) if times is None else (first_row[:-1], times))
 
 
+def _sorted_rows(used: Bools, attempt: Ints, item: Ints, order: Ints, n_items: int) -> tuple[Ints, Bools]:
+    """The used rows by attempt and item, and which come first in their pair. Narrow types save memory."""
+    rows = np.flatnonzero(used & (attempt >= 0) & (item >= 0)).astype(np.int32)
+    key = (np.argsort(order) * n_items).astype(np.int32 if len(order) * n_items < 2**31 else np.int64)
+    key = key[attempt[rows]] + item[rows]
+    ranks = np.argsort(key)
+    key, is_first = key[ranks], np.ones(len(rows), dtype=bool)
+    is_first[1:] = key[1:] != key[:-1]
+    return rows[ranks], is_first
+
+
 def _one_row_each(
-    problems: Problems, rows: Ints, key: Ints, value: Floats, version: Ints | None, seconds: Floats | None
+    problems: Problems,
+    rows: Ints,
+    is_first: Bools,
+    value: Floats,
+    version: Ints | None,
+    seconds: Floats | None,
 ) -> tuple[Ints, Floats | None]:
-    """Sort the rows by attempt and item. Repeats that agree count once, with the longest of their times."""
-    rows = rows[np.argsort(key[rows])]
-    is_first = np.diff(key[rows], prepend=-1) != 0
+    """Repeats that agree count once, with the longest of their times."""
     if is_first.all():
         return rows, None if seconds is None else seconds[rows]
     firsts, run = np.flatnonzero(is_first), np.cumsum(is_first) - 1
@@ -127,7 +140,7 @@ def _one_row_each(
     differs = (value[rows] != value[first]) & ~is_first
     if version is not None:
         differs |= version[rows] != version[first]
-    conflicting = np.zeros(len(key), dtype=bool)
+    conflicting = np.zeros(len(value), dtype=bool)
     conflicting[rows] = np.logical_or.reduceat(differs, firsts)[run]
     advice = "another row of the attempt gives this item a different score or version"
     problems.add(conflicting, "conflicting_duplicate", "score", advice)

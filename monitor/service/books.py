@@ -73,7 +73,7 @@ class Books:
             ledger.set_aside(connection, self._name, cut.set_aside, cut.checked.rejected, now=time.time())
 
     def enter_batch(self, cut: Cut, outcome: Outcome, *, oldest_pending_at: float | None) -> Saved | None:
-        """All of a batch or none of it. None if a decision has changed `state`, which calls for a new step."""
+        """All of a batch or none of it. None if a decision has changed `state`: step again."""
         batch, number, now = cut.checked.batch, outcome.summary.batch, time.time()
         with self._writing() as connection:
             if stored_revision(connection, self._name) != self._revision:

@@ -1,10 +1,16 @@
 """A bank's own row: its counters, and the lock that its writers take."""
 
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, RowMapping, select
+from sqlalchemy import Connection, RowMapping, Update, bindparam, select
 
 from monitor.store.tables.core import banks
+
+# Built once: each batch runs these many times, and building one takes longer than running it.
+_SELECT = select(banks).where(banks.c.bank == bindparam("name"))
+_UPDATE = banks.update().where(banks.c.bank == bindparam("name"))
+_LOCK = _UPDATE.values(h=banks.c.h)
 
 
 def lock_bank(connection: Connection, bank: str) -> bool:
@@ -12,17 +18,22 @@ def lock_bank(connection: Connection, bank: str) -> bool:
 
     It must be the transaction's first statement: SQLite begins the transaction here.
     """
-    return connection.execute(banks.update().where(banks.c.bank == bank).values(h=banks.c.h)).rowcount > 0
+    return connection.execute(_LOCK, {"name": bank}).rowcount > 0
 
 
 def bank_row(connection: Connection, bank: str) -> RowMapping | None:
-    return connection.execute(select(banks).where(banks.c.bank == bank)).mappings().first()
+    return connection.execute(_SELECT, {"name": bank}).mappings().first()
 
 
 def update_bank(connection: Connection, bank: str, /, **values: Any) -> None:
-    connection.execute(banks.update().where(banks.c.bank == bank).values(values))
+    connection.execute(_UPDATE, {"name": bank, **values})
 
 
 def add_to_bank(connection: Connection, bank: str, /, **amounts: int) -> None:
     """Raise counters."""
-    update_bank(connection, bank, **{name: banks.c[name] + amount for name, amount in amounts.items()})
+    connection.execute(_adding(*amounts), {"name": bank, **{f"more_{c}": n for c, n in amounts.items()}})
+
+
+@cache
+def _adding(*columns: str) -> Update:
+    return _UPDATE.values({column: banks.c[column] + bindparam(f"more_{column}") for column in columns})

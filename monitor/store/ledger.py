@@ -50,7 +50,7 @@ def set_aside(
     if attempts.is_empty():
         return
     record(connection, bank, attempts, batch=None)
-    _report(
+    report_rows(
         connection,
         bank,
         rows.join(attempts["attempt_id", "finished_at"], on="attempt_id", maintain_order="left"),
@@ -76,7 +76,7 @@ def note_changes(connection: Connection, bank: str, attempts: pl.DataFrame, *, n
     )
     message = pl.format("its rows or scores changed after batch {} had counted it", pl.col("batch"))
     rows = attempts.with_columns(item_id=pl.lit(None), reason=pl.lit("changed"), message=message)
-    _report(connection, bank, rows, now)
+    report_rows(connection, bank, rows, now)
     add_to_bank(connection, bank, changed_attempts=len(attempts))
 
 
@@ -114,7 +114,8 @@ def prune(connection: Connection, bank: str, *, before: float) -> bool:
     return len(ids) == _PRUNED_AT_ONCE
 
 
-def _report(connection: Connection, bank: str, rows: pl.DataFrame, now: float) -> None:
+def report_rows(connection: Connection, bank: str, rows: pl.DataFrame, now: float) -> None:
+    """List rows for `catmon rejected`: attempt_id, item_id, reason, message and finished_at."""
     columns = rows.select("attempt_id", "item_id", "reason", "message", "finished_at").to_dict(
         as_series=False
     )
