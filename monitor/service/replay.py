@@ -11,10 +11,10 @@ from sqlalchemy import Engine
 from monitor.analysis.replay import Replayed
 from monitor.config.analysis import AnalysisSettings
 from monitor.store.banks import update_bank
-from monitor.store.bulk import insert_columns
 from monitor.store.commit import commit_outcome
 from monitor.store.database import open_for_writing
 from monitor.store.dif_commit import commit_check, item_versions, resolve_outdated
+from monitor.store.ledger import report_rows
 
 _CHECKS = 100
 
@@ -46,9 +46,7 @@ def keep(engine: Engine, bank: str, replayed: Replayed, settings: AnalysisSettin
 
 def keep_rejected(engine: Engine, bank: str, rows: pl.DataFrame) -> None:
     with engine.begin() as connection:
-        insert_columns(
-            connection, rejected, rows.drop("row").to_dict(as_series=False), bank=bank, at=time.time()
-        )
+        report_rows(connection, bank, rows.with_columns(finished_at=None), time.time())
         update_bank(
             connection, bank, rejected_rows=len(rows), rejected_attempts=rows["attempt_id"].n_unique()
         )
