@@ -47,14 +47,11 @@ def verdict(leak: Leak) -> Verdict:
     return Verdict(known / (1 + known), kinds / (1 + known[:, None]), weights, onset / known)
 
 
-def honest_items(leak: Leak, chart: Chart, belief: Verdict) -> Floats:
+def honest_items(leak: Leak, belief: Verdict) -> Floats:
     """Each item's (a, d) for those who do not know it, given that some do."""
-    old = (leak.opening.odds.sum(axis=1) * (1 - belief.probability) / np.maximum(belief.probability, 1e-300))[
-        :, None
-    ]
-    later = np.einsum("is,isk->ik", belief.weights, leak.filters.mean[:, 1:])
-    believed = np.where(old > 0.5, leak.opening.origin, later)
-    return np.where((leak.started & (belief.probability > 1e-200))[:, None], believed, chart.mean)
+    from_the_start = leak.opening.odds.sum(axis=1) * (1 - belief.probability) > belief.probability / 2
+    later = (belief.weights[:, None] @ leak.filters.mean[:, 1:])[:, 0]
+    return np.where(from_the_start[:, None], leak.opening.origin, later)
 
 
 def begin(leak: Leak, chart: Chart, *, stray: Floats) -> Leak:

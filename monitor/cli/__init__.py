@@ -17,6 +17,7 @@ from monitor.cli import (
     setup,
     show,
     simulate,
+    tune,
 )
 from monitor.cli.output import complain
 from monitor.model.errors import InputError, RunError
@@ -32,6 +33,7 @@ for module in (
     demo,
     daemon,
     setup,
+    tune,
     show,
     evidence,
     leaks,

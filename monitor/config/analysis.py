@@ -28,6 +28,9 @@ class DisclosureSettings(Section):
     """`disclosed` fires when the probability that an item is known reaches this."""
     use_seconds: bool = True
     """Whether response times are used where the source has them."""
+    columns: tuple[str, ...] = Field((), max_length=10)
+    """Columns of the source, such as the test centre or the school, in which to look for those who
+    know an item. The DIF columns are always searched."""
 
 
 class ExposureSettings(Section):
@@ -49,3 +52,8 @@ class AnalysisSettings(Section):
     def group_columns(self) -> tuple[str, ...]:
         """The columns whose groups may answer items differently for honest reasons."""
         return ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """All the columns about candidates that are to be read."""
+        return tuple(dict.fromkeys((*self.group_columns, *self.disclosure.columns)))

@@ -36,6 +36,9 @@ def three_pl_bank(rng: Generator, n_items: int = 100) -> Bank:
     return true_bank("3pl", rng.lognormal(0, 0.1, n_items), np.linspace(-1, 1, n_items), guessing=0.2)
 
 
+BY_MODEL = {"1pl": rasch_bank, "2pl": two_pl_bank, "3pl": three_pl_bank}
+
+
 def answer(bank: Bank, item: Ints, ability: Floats, rng: Generator) -> Ints:
     """Draw the scores of candidates of these abilities on these items."""
     psi, _ = curves.logistic(bank.a[item] * (ability - bank.b[item]))
