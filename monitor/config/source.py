@@ -42,7 +42,7 @@ class SourceSettings(Section):
     sweep: Duration = Field(timedelta(hours=1), ge=timedelta(seconds=0.1), le=_YEARS)
     """How often to look back to the horizon. The first poll and `run --once` always do."""
     horizon: Duration = Field(timedelta(days=30), le=_YEARS)
-    """An attempt that finished this long before the newest one counted is reported, and not counted.
+    """An attempt that finished this long before the newest batch began is reported, and not counted.
     Scores that change are noticed for as long."""
     timeout: Duration = Field(timedelta(minutes=5), ge=timedelta(seconds=0.1), le=timedelta(days=1))
     """How long the database may stay silent before a poll is given up."""

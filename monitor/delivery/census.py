@@ -3,7 +3,7 @@
 import polars as pl
 
 from monitor.delivery.cells import as_text
-from monitor.delivery.problems import fit_to_store
+from monitor.delivery.problems import fit_to_store, unfit_ids
 from monitor.delivery.times import unix_seconds
 from monitor.model import limits
 
@@ -42,7 +42,7 @@ def read_census(result: pl.DataFrame, timezone: str) -> pl.DataFrame:
     problems = {
         "no_id": (nameless, pl.lit("attempt_id is missing; expected an id")),
         "bad_id": (
-            attempt_id != pl.lit(fit_to_store(frame["attempt_id"]).str.slice(0, limits.ID_LENGTH)),
+            pl.lit(unfit_ids(frame["attempt_id"])),
             pl.lit(f"expected an attempt_id of at most {limits.ID_LENGTH} characters of text"),
         ),
         "bad_time": (

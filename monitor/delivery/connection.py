@@ -2,8 +2,6 @@
 
 import sqlite3
 from collections.abc import Callable, Generator, Sequence
-from datetime import date, datetime, timedelta
-from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
@@ -14,6 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from monitor.config.database import as_url, describe_error, make_engine, sqlite_path
 from monitor.config.source import SourceSettings
 from monitor.delivery.relay import Relay
+from monitor.delivery.values import as_frame, let_all_values_through
 from monitor.model.errors import RunError
 
 _CHUNK_ROWS = 20_000
@@ -43,6 +42,8 @@ def source_engine(settings: SourceSettings) -> Engine:
 
     known = url.drivername.endswith(("+psycopg", "+psycopg2", "+pymysql"))
     arguments = {"connect_timeout": 10} if known and "connect_timeout" not in url.query else {}
+    if url.get_backend_name() in ("mysql", "mariadb"):
+        url = url.update_query_dict({"charset": "utf8mb4"})  # the server converts from any column's own
     engine = make_engine(url, poolclass=NullPool, connect_args=arguments)
 
     @event.listens_for(engine, "begin")
@@ -98,15 +99,16 @@ class Reader:
     def _fetch(self, statement: Executable) -> Generator[pl.DataFrame, None, None]:
         try:
             with self.engine.connect() as connection:
+                let_all_values_through(self.engine.driver, connection.connection.dbapi_connection)
                 result = connection.execute(statement, execution_options={"stream_results": True})
                 names, cursor = list(result.keys()), result.cursor
                 # SQLAlchemy reads one row ahead. The rest come from the driver, which spares an object a row.
                 rows: Sequence[Any] = [tuple(row) for row in result.fetchmany(1)]
                 if rows:
                     rows = [*rows, *cursor.fetchmany(_CHUNK_ROWS)]
-                yield _as_frame(rows, names)
+                yield as_frame(rows, names)
                 while rows and (rows := cursor.fetchmany(_CHUNK_ROWS)):
-                    yield _as_frame(rows, names)
+                    yield as_frame(rows, names)
         except (SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
             message = describe_error(error, self.engine.url)
             raise SourceError(_cause(getattr(error, "orig", error)), f"the source: {message}") from None
@@ -119,27 +121,3 @@ def _cause(error: BaseException) -> str:
     else:
         wrong = str(getattr(error, "sqlstate", "")).startswith(("42", "22"))  # the standard's classes
     return "source_schema" if wrong else "source_down"
-
-
-def _as_frame(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> pl.DataFrame:
-    return pl.DataFrame([_as_series(name, [row[n] for row in rows]) for n, name in enumerate(names)])
-
-
-def _as_series(name: str, values: list[Any]) -> pl.Series:
-    first = next((value for value in values if value is not None), None)
-    if isinstance(first, Decimal) and all(
-        value is None or abs(value) < 2**53 for value in values if value == value
-    ):
-        return pl.Series(name, [None if value is None else float(value) for value in values], pl.Float64)
-    if first is None or type(first) in (str, int, float, bool, datetime, date, timedelta):
-        try:
-            return pl.Series(name, values)
-        except (TypeError, OverflowError):  # an SQLite column can mix types
-            pass
-    return pl.Series(name, [None if value is None else _as_text(value) for value in values], pl.String)
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, bytes):  # MySQL gives BIT(1) as one byte
-        return str(value[0]) if value in (b"\x00", b"\x01") else value.decode(errors="backslashreplace")
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

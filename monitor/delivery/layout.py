@@ -62,14 +62,18 @@ class Layout:
         """One row for each attempt. Rows that lack an attempt id are grouped by their time."""
         time, score, attempt = self.columns["finished_at"], self.columns["score"], self._attempt_id()
         nameless = sa.func.coalesce(attempt, sa.literal_column("''")) == sa.literal_column("''")
+        total = sa.func.total if self.dialect == "sqlite" else sa.func.sum  # SQLite's sum can overflow
+        # With ONLY_FULL_GROUP_BY, MariaDB does not see that the id is what is grouped by.
+        least = sa.cast(sa.func.min(self.columns["attempt_id"]), sa.String)
+        named = least if self.dialect in ("mysql", "mariadb") else attempt
         return (
             sa.select(
-                attempt.label("attempt"),
+                named.label("attempt"),
                 sa.func.min(time).label("earliest"),
                 sa.func.max(time).label("latest"),
                 sa.func.count().label("n_rows"),
                 sa.func.count(score).label("answers"),
-                sa.func.sum(score if self.numeric_score else _right(score)).label("total"),
+                total(score if self.numeric_score else _right(score)).label("total"),
             )
             .select_from(self.relation)
             .where(condition)

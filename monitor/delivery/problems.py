@@ -55,6 +55,11 @@ class Problems:
         ).select(REJECTED.names())
 
 
+def unfit_ids(ids: pl.Series) -> pl.Series:
+    """Too long, or with a NUL or a byte that was not text."""
+    return (ids.str.len_chars() > limits.ID_LENGTH) | ids.str.contains("[\x00\ufffd]")
+
+
 def fit_to_store(text: pl.Series) -> pl.Series:
     """Cut what is too long for an id, and replace the character that PostgreSQL refuses."""
     return text.str.slice(0, limits.ID_LENGTH + 1).str.replace_all("\x00", "\ufffd", literal=True)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from monitor.delivery.cells import as_scores, as_seconds, encode
-from monitor.delivery.problems import Problems, polytomous_items, wrong_throughout
+from monitor.delivery.problems import Problems, polytomous_items, unfit_ids, wrong_throughout
 from monitor.delivery.times import unix_seconds
 from monitor.model import limits
 from monitor.model.arrays import Bools, Floats, Ints
@@ -89,7 +89,7 @@ def validate(
 
 def _check_ids(problems: Problems, column: str, codes: Ints, names: pl.Series) -> None:
     problems.add(codes < 0, "no_id", column, "expected an id")
-    unfit = (names.str.len_chars() > limits.ID_LENGTH) | names.str.contains("\x00", literal=True)
+    unfit = unfit_ids(names)
     if unfit.any():
         advice = f"expected text of at most {limits.ID_LENGTH} characters"
         problems.add(np.append(unfit.to_numpy(), False)[codes], "bad_id", column, advice)

@@ -17,6 +17,7 @@ from monitor.delivery.times import unix_seconds
 
 LONGEST_ATTEMPT = 86400.0  # seconds by which the rows of one attempt may disagree on its finish time
 
+_ROUNDING = 10_000  # seconds by which a server may round a time that it keeps in single precision
 _PAGE_ROWS = 300_000
 _MOST_NAMED = 5_000  # up to this many attempts are asked for by id; more, by their period alone
 _PIECES_AHEAD = 100  # two million rows
@@ -79,7 +80,10 @@ class Source:
         )
         ids = attempts["attempt_id"].to_list() if len(attempts) <= _MOST_NAMED else None
         start, stop = attempts.select(pl.min("first_at"), pl.max("finished_at")).row(0)
-        scans, self._begun = self._begun or self._scans(self._layout.between(start, stop), ids), []
+        scans, self._begun = (
+            self._begun or self._scans(self._layout.between(start - _ROUNDING, stop + _ROUNDING), ids),
+            [],
+        )
         frames = (
             frame.with_columns(finished_at=timed).join(places, on="attempt_id").drop("attempt_id")
             for timed, scan in scans

@@ -95,12 +95,13 @@ class Books:
             )
             if self._settings.dif:
                 keep_batch(connection, self._name, number, batch, saved.readings, self._settings.dif)
-            row, newest = self._row(connection), cut.counted["finished_at"][-1]
+            row, (first, last) = self._row(connection), cut.counted["finished_at"][[0, -1]]
             add_to_bank(connection, self._name, pending_attempts=-len(cut.counted) - len(cut.set_aside))
             update_bank(
                 connection,
                 self._name,
-                newest_finished_at=max(newest, row["newest_finished_at"] or newest),
+                newest_finished_at=max(last, row["newest_finished_at"] or last),
+                newest_batch_from=max(first, row["newest_batch_from"] or first),
                 oldest_pending_at=oldest_pending_at,
                 polytomous=sorted({*row["polytomous"], *cut.checked.polytomous}),
                 halted=None,
@@ -117,7 +118,7 @@ class Books:
         more = True
         while more:
             with self._writing() as connection:
-                newest = min(self._row(connection)["newest_finished_at"] or 0.0, time.time())
+                newest = min(self._row(connection)["newest_batch_from"] or 0.0, time.time())
                 more = ledger.prune(
                     connection, self._name, before=newest - self._settings.source.horizon.total_seconds()
                 )

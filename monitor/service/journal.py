@@ -39,6 +39,12 @@ class Journal:
             )
         self._future = len(found.future)
 
+    def still_written(self, attempts: int) -> None:
+        if attempts:
+            self._log.warning(
+                "attempts changed while they were read, and are left for later", attempts=attempts
+            )
+
     def set_aside(self, rows: pl.DataFrame) -> None:
         for (reason,), part in rows.group_by("reason", maintain_order=True) if len(rows) else ():
             self._log.warning(

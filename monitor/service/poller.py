@@ -137,7 +137,7 @@ class Poller:
         return ready, waiting.join(ready, on="attempt_id", how="anti")
 
     def _cuts(self, source: Source, ready: pl.DataFrame) -> Iterator[Cut]:
-        started = time.monotonic()
+        started, unseen = time.monotonic(), len(ready)
         cuts = cut_batches(source, ready, size=self._settings.batch_size, bank=self._bank)
         while True:
             if self._stopping():
@@ -148,8 +148,9 @@ class Poller:
                     self._rest(time.monotonic() - started)
                     raise SourceError("source_wrong", cut.checked.wrong)
             if cut is None:
+                self._journal.still_written(unseen)
                 return
-            started = time.monotonic()
+            started, unseen = time.monotonic(), unseen - len(cut.counted) - len(cut.set_aside)
             yield cut
 
     def _count(self, cut: Cut, waiting: pl.DataFrame) -> None:

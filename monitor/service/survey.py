@@ -43,14 +43,14 @@ def reach(source: Source, row: RowMapping, *, sweep: bool, now: float) -> Reach:
     settings = source.settings
     waiting = math.inf if row["look_from"] is None else row["look_from"]
     newest = row["newest_finished_at"]
-    horizon = (
-        -math.inf if newest is None else min(min(newest, now) - settings.horizon.total_seconds(), waiting)
-    )
+    # From the start of a batch, so that one attempt with a wrong time cannot make all that follow too late.
+    begun = row["newest_batch_from"]
+    horizon = -math.inf if begun is None else min(min(begun, now) - settings.horizon.total_seconds(), waiting)
     if not sweep and newest is not None:
         return Reach(min(min(newest, now) - settings.overlap.total_seconds(), waiting), horizon)
 
     # What lies beyond the horizon is only counted, and is listed when that count has moved.
-    edge = min(newest or source.newest() or now, now) - settings.horizon.total_seconds()
+    edge = min(begun or source.newest() or now, now) - settings.horizon.total_seconds()
     rows = source.rows_before(edge)
     audit, before = {"audited_until": edge, "audited_rows": rows}, row["audited_until"]
     if newest is None or before is None:
@@ -72,7 +72,7 @@ def survey(
     mended = known & batch.is_null() & differs
     late = ~known & reason.is_null() & (finished < window.horizon)
     days = source.settings.horizon.total_seconds() / 86400
-    too_late = f"it turned up more than {days:g} days (source.horizon) behind the newest attempt counted"
+    too_late = f"it turned up more than {days:g} days (source.horizon) behind the newest batch"
 
     waiting, future, unusable, changed = _Kept(), _Kept(), _Kept(), _Kept()
     mended_ids: list[str] = []

@@ -245,3 +245,11 @@ def test_any_order_of_arrival_within_the_horizon_counts_everything_once(waves, t
             site.add(*(attempt(total + n, T0 + hour * (HOUR + 1)) for n, hour in enumerate(hours)))
             total += len(hours)
             assert site.counted()[1:] == (total, total * LENGTH)
+
+
+def test_one_recent_time_in_an_import_of_old_attempts_does_not_make_the_rest_too_late(tmp_path):
+    site = Site(tmp_path)
+    site.add(attempts(range(9)), attempt("stamped wrongly", time.time() - HOUR))
+    assert site.counted()[1] == 10
+    site.add(attempts(range(10, 20), at=T0 + HOUR))
+    assert site.counted()[1] == 20

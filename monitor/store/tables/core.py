@@ -25,6 +25,7 @@ banks = Table(
     Column("pending_attempts", BigInteger, nullable=False, default=0),
     Column("oldest_pending_at", Double),
     Column("newest_finished_at", Double),  # of the attempts analysed
+    Column("newest_batch_from", Double),  # the latest time at which a batch has begun
     Column("look_from", Double),  # polls reach back at least this far, for attempts that are waiting
     Column("retry_from", Double),  # a person's request to reach back, until the daemon takes it up
     Column("audited_until", Double),  # the latest sweep found `audited_rows` rows before this time
