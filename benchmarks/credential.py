@@ -7,6 +7,7 @@ not flag are put in order; 590 calibrate the 170 scored items (1PL), and the res
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from monitor.config.analysis import AnalysisSettings
 from monitor.model.batch import Batch
 from monitor.model.responses import Responses
 from monitor.simulation.adaptive import AdaptiveTest
+from monitor.simulation.trials import in_parallel
 
 ITEMS, CALIBRATION, BATCHES, ADAPTIVE_LENGTH = 170, 590, 5, 50
 
@@ -39,10 +41,11 @@ def load(folder):
     )
 
 
-def trial(data, seed, *, adaptive, timed, us_first=False, leak=False):
+def trial(data, seed, *, adaptive, timed, us_first=False, leak=False, resampled=0):
     """The items paged, the items leaked, and whether a `population_shift` fired.
 
     With `leak`, 30% of the monitored candidates know five items drawn from the hardest quarter, and take half the time.
+    With `resampled`, that many batches of 1,000 are drawn from all candidates, with replacement.
     """
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(data[0]))
@@ -55,7 +58,8 @@ def trial(data, seed, *, adaptive, timed, us_first=False, leak=False):
     scores, seconds = scores | known, seconds * np.where(known, 0.5, 1)
 
     state, settings, keys = start(bank), AnalysisSettings(), set()
-    for who in np.array_split(np.arange(CALIBRATION, len(scores)), BATCHES):
+    batches = np.array_split(np.arange(CALIBRATION, len(scores)), BATCHES)
+    for who in rng.integers(len(scores), size=(resampled, 1000)) if resampled else batches:
         items = np.tile(np.arange(ITEMS), (len(who), 1))
         if adaptive:
             test = AdaptiveTest(bank, length=ADAPTIVE_LENGTH)
@@ -92,11 +96,12 @@ def main():
         "random": {},
         "US-educated first": {"us_first": True},
         "random, five leaks": {"leak": True},
+        "50 resampled batches of 1,000": {"resampled": 50},
     }.items():
         for adaptive in (True, False):
             for timed in (False, True):
                 seeds = range(options.first_seed, options.first_seed + options.seeds)
-                runs = [trial(data, seed, adaptive=adaptive, timed=timed, **how) for seed in seeds]
+                runs = list(in_parallel(partial(trial, data, adaptive=adaptive, timed=timed, **how), seeds))
                 false = [len(paged - leaked) for paged, leaked, _ in runs]
                 found, planted = (
                     sum(len(p & leaked) for p, leaked, _ in runs),

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monitor.analysis.state import Chart, Watch
+from monitor.analysis import published
+from monitor.analysis.state import Chart, Listing, State, Watch
 from monitor.config.analysis import CusumSettings
-from monitor.model.arrays import Bools, Floats
+from monitor.model.arrays import Bools, Floats, Ints
 from monitor.model.kinds import Model
-from monitor.stats import cusum, pairs
+from monitor.model.responses import Responses
+from monitor.stats import curves, cusum, pairs
 from monitor.stats.evidence import Evidence
 
 # A point needs about 25 well-aimed responses to be near normal and to outweigh k. Fewer are carried over,
@@ -16,6 +18,7 @@ _LEAST_INFORMATION = 5.0
 _GLARING_SCORE = 10.0  # unless this many more than expected were right, or wrong
 _LEARNED_VARIANCE = 0.1  # of the logit, after which a new item's baseline is charted against
 _LEARNED_RESPONSES = 200
+_RECENT_INFORMATION = 50.0  # about what a recent difficulty rests on
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,52 @@ class Limits:
         return cls(k, settings.h or cusum.threshold(k=k, false_alarms=settings.false_alarms))
 
 
-def pooled_shift(chart: Chart, evidence: Evidence, *, feeds: Bools) -> tuple[Chart, Floats, Chart]:
+def advance(
+    watch: Watch, state: State, rows: Ints, responses: Responses, evidence: Evidence, settings: CusumSettings
+) -> tuple[Watch, Floats]:
+    """Chart the items in `rows`; also gives their standardized shifts, NaN where there is no point.
+
+    An alert stands until its sum is back at 0, so it cannot flap around h. While it stands, the
+    item's responses are withheld from its baseline.
+    """
+    withheld, shift, fed = _pooled_shift(watch.chart, evidence, feeds=~watch.leak.disclosed)
+    two_sided = settings.baseline == "pooled"
+    if not two_sided:
+        listing = state.items.listing.take(rows)
+        own = Listing(watch.chart.mean, watch.chart.covariance, watch.chart.guessing)
+        calibration = listing.where(watch.from_file & listing.listed, own)
+        anchors = ~watch.learning & ~state.items.retired[rows]
+        shift = published.shifts(responses, calibration, slopes=state.model != "1pl", anchors=anchors)
+    shift = np.where(watch.learning, np.nan, shift)
+
+    limits, both, before = Limits.of(settings, state.model), shift[:, None] * [1, -1], watch.chart
+    sums = np.where(np.isnan(both), before.sums, cusum.advance(before.sums, both, k=limits.k)) * [
+        1,
+        two_sided,
+    ]
+    alerted = (sums > limits.h) | (before.alerted & (sums > 0))
+    chart = replace(fed.where(~alerted.any(axis=1), withheld), sums=sums, alerted=alerted)
+    return replace(watch, chart=chart.where(~watch.learning, before)), shift
+
+
+def track_difficulty(watch: Watch, estimate: Floats, evidence: Evidence) -> tuple[Watch, Floats, Floats]:
+    """Also gives each item's difficulty by this batch alone, at its baseline's slope, and its standard error.
+
+    `evidence` is taken at `estimate`. One Newton step from there undoes the tie to the baseline.
+    """
+    chart = watch.chart
+    information, slope = evidence.information[:, 1, 1] + 0.25, np.abs(chart.mean[:, 0])
+    shift = ((estimate - chart.mean) * evidence.given_at).sum(axis=1) + evidence.score[:, 1] / information
+    b, se_b = curves.difficulty(chart.mean) - shift / slope, 1 / (slope * np.sqrt(information))
+    recent_b = chart.recent_b + (b - chart.recent_b) * information / (information + _RECENT_INFORMATION)
+    return replace(watch, chart=replace(chart, recent_b=recent_b)), b, se_b
+
+
+def _pooled_shift(chart: Chart, evidence: Evidence, *, feeds: Bools) -> tuple[Chart, Floats, Chart]:
     """Compare the batch with the pool of the calibration and all earlier batches: a self-starting chart.
 
-    Gives the chart as it stays if the point is withheld from the baseline, the standardized shifts
-    (NaN where the responses are carried over), and the chart with the points pooled in where `feeds` holds.
+    Gives the chart if the points are withheld from the baselines, the shifts, and the chart with the
+    points pooled in where `feeds` holds.
     """
     gathered = Evidence(
         evidence.log_likelihood,
@@ -56,16 +100,12 @@ def pooled_shift(chart: Chart, evidence: Evidence, *, feeds: Bools) -> tuple[Cha
     return chart, np.where(due, score / np.sqrt(variance), np.nan), fed
 
 
-def advance(chart: Chart, shift: Floats, limits: Limits, *, two_sided: bool) -> tuple[Floats, Bools]:
-    """The new sums and alerts. An alert stands until its sum is back at 0, so it cannot flap around h."""
-    both = shift[:, None] * [1, -1]
-    sums = np.where(np.isnan(both), chart.sums, cusum.advance(chart.sums, both, k=limits.k)) * [1, two_sided]
-    return sums, (sums > limits.h) | (chart.alerted & (sums > 0))
-
-
 def learn(watch: Watch, estimate: Floats, evidence: Evidence) -> Watch:
     """For items whose baseline is being gathered: take the batch's estimate, with `evidence` at it."""
+    if not watch.learning.any():
+        return watch
     covariance = pairs.inverse(pairs.inverse(watch.chart.covariance) + evidence.information)
     vague = pairs.quadratic(covariance, evidence.given_at) > _LEARNED_VARIANCE
     chart = replace(watch.chart, mean=estimate, covariance=covariance)
-    return replace(watch, chart=chart, learning=vague & (watch.responses < _LEARNED_RESPONSES))
+    learned = replace(watch, chart=chart, learning=vague & (watch.responses < _LEARNED_RESPONSES))
+    return learned.where(watch.learning, watch)

@@ -9,22 +9,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.analysis.state import Chart, Population
-from monitor.model.arrays import Floats
-from monitor.model.kinds import Model
+from monitor.analysis import leaks
+from monitor.analysis.state import Chart, State
+from monitor.model.arrays import Floats, Ints
 from monitor.model.responses import Responses
 from monitor.stats import ability, curves, mml, pairs
 
 _TOLERANCE = 2e-3  # a hundredth of a batch estimate's standard error
 _OUTLYING = 2.5  # standard errors
 _ROUNDS = 6
+_UNTIED = 4.0  # the variance, in squared logits, that takes an item out of the link
+_DOUBTED = 0.1  # and that of a suspect item
 
 
-def estimate(
-    responses: Responses, chart: Chart, population: Population, *, model: Model, slack: Floats
-) -> mml.Fit:
-    """`slack` is the variance by which each item's intercept may have left its baseline."""
-    free = np.tile([model != "1pl", True], (responses.n_items, 1))
+def estimate(state: State, responses: Responses, rows: Ints) -> mml.Fit:
+    """Fit the responses, whose items are the state's `rows`."""
+    chart, population, slack = state.items.watch.chart.take(rows), state.population, _slack(state)[rows]
+    free = np.tile([state.model != "1pl", True], (responses.n_items, 1))
     problem = mml.Problem(ability.Design(responses), chart.guessing, free, _tie(chart, slack), anchored=True)
     start = mml.Parameters(chart.mean, np.array([population.mean]), np.array([population.sd]))
     fit = mml.maximize(problem, start, tolerance=_TOLERANCE, max_iterations=100)
@@ -39,6 +40,15 @@ def estimate(
         fit = mml.maximize(problem, fit.parameters, tolerance=_TOLERANCE, max_iterations=100)
         iterations += fit.iterations
     return replace(fit, iterations=iterations)
+
+
+def _slack(state: State) -> Floats:
+    """The variance by which each item's intercept may have left its baseline."""
+    chart, leak = state.items.watch.chart, state.items.watch.leak
+    out = chart.alerted.any(axis=1) | leak.disclosed | state.items.retired
+    rising = np.clip((chart.sums.max(axis=1) - 3) / 4, 0, 1)
+    doubt = _DOUBTED * np.maximum(rising**2, leaks.verdict(leak).probability)
+    return np.where(out, _UNTIED, doubt + state.stray**2 * ~leak.started)
 
 
 def _tie(chart: Chart, slack: Floats) -> mml.Prior:

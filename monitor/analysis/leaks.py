@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monitor.analysis.state import Chart, Leak
+from monitor.analysis.state import Leak, Watch
 from monitor.model.arrays import Bools, Floats
-from monitor.stats import curves, disclosure, pace, pairs, rings, shares, time_model
+from monitor.model.kinds import Model
+from monitor.stats import disclosure, pace, pairs, rings, shares, time_model
 from monitor.stats.disclosure import FAST, RING, Filters
-from monitor.stats.evidence import ItemResponses
+from monitor.stats.evidence import Evidence, ItemResponses
 
-# Real items do not share the slope that the model gives them, and a flat curve looks like a leaked one.
-_SLOPE_MISFIT = 0.15  # relative SD
+_SLOPE_MISFIT = {"1pl": 0.4, "2pl": 0.2, "3pl": 0.2}  # relative SD
 _LEAST_STRAY = 0.04  # logits
 _RETIMED_ODDS = 50.0
 _WIDESPREAD = 0.04  # if this share of the items is retimed at once, the others' times are in doubt too
@@ -54,17 +54,26 @@ def honest_items(leak: Leak, belief: Verdict) -> Floats:
     return np.where(from_the_start[:, None], leak.opening.origin, later)
 
 
-def begin(leak: Leak, chart: Chart, *, stray: Floats) -> Leak:
-    """Start the filters of the items that have none, from their baselines and a variance `stray` of the logit."""
+def begin(
+    watch: Watch, responses: ItemResponses, evidence: Evidence, *, allowance: Floats, model: Model
+) -> Leak:
+    """Start the filters of the items that have none, from their baselines and the `allowance` for the file.
+
+    A flat curve looks like a leaked one, and real items do not keep the slope that a file gives
+    them. So the slope starts from what this batch shows, with the level left as the baseline has it.
+    """
+    leak, mean = watch.leak, watch.chart.mean
     if leak.started.all():
         return leak
-    a, b = chart.mean[:, 0], curves.difficulty(chart.mean)
-    misfit = curves.intercept_covariance(
-        a, b, pairs.symmetric((_SLOPE_MISFIT * a) ** 2, 0.0, np.zeros(len(a)))
-    )
-    fresh = Filters.start(chart.mean, chart.covariance + misfit).moved(
-        np.zeros(len(a)), stray + _LEAST_STRAY**2
-    )
+    sd, about = _SLOPE_MISFIT[model] * mean[:, 0], evidence.given_at[:, 0]
+    covariance = watch.chart.covariance + allowance + pairs.turned(sd, about) + np.diag([0, _LEAST_STRAY**2])
+    turn, amount = np.stack([np.ones(len(sd)), -about], axis=1), np.zeros(len(sd))
+    for _ in range(3):
+        here = responses.evidence(mean + turn * amount[:, None])
+        amount += ((here.score * turn).sum(axis=1) - amount / sd**2) / (
+            pairs.quadratic(here.information, turn) + 1 / sd**2
+        )
+    fresh = Filters.start(mean + turn * amount[:, None], covariance)
     return replace(leak, filters=leak.filters.where(leak.started, fresh))
 
 

@@ -1,23 +1,71 @@
 """Holds the first live responses against the item file.
 
 That teaches how far live parameters stray from the file, and finds leaks older than the
-monitoring. Only an item's level is used: its shape and its times have no "before" to be compared with.
+monitoring. Only an item's level is used: its shape and its times have no "before" to compare with.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monitor.analysis.state import Opening
-from monitor.model.arrays import Bools, Floats
+from monitor.analysis.state import Opening, State
+from monitor.model.arrays import Bools, Floats, Ints
 from monitor.stats import curves, movement, pairs
 from monitor.stats.evidence import Evidence
 
 _ENOUGH = 20.0  # once the live responses are this many times as precise as the file, more add nothing
 _LEAST_INFORMATION = 1.0
+_MOVING = 5.0  # from this CUSUM on, an item's responses speak of a later change and not of its opening
+_TELLING_STRAY = 0.2  # logits
+# A 1PL file is right about an item at the ability where it was calibrated. Real slopes differ by
+# about this much, so it is less right where an adaptive test gives the item.
+_RASCH_SLOPE_SD = 0.25
 
 
-def gather(opening: Opening, evidence: Evidence, at: Floats, *, batch: int, usable: Bools) -> Opening:
+@dataclass(frozen=True, eq=False)
+class Opened:
+    state: State
+    allowance: Floats  # for each item given: the covariance to add to its file's, where its filters begin
+    news: str  # for a `population_shift`, if the bank as a whole disagrees with its file
+
+
+def hold_against_file(state: State, rows: Ints, evidence: Evidence) -> Opened:
+    """`evidence` is that of the items in `rows`, at their baselines."""
+    whole, watch = state.items.watch, state.items.watch.take(rows)
+    part, chart = watch.leak.opening, watch.chart
+    if part.closed.all():
+        return Opened(state, np.zeros((len(rows), 2, 2)), "")
+    first = watch.from_file & (watch.responses == 0)
+    turn = _RASCH_SLOPE_SD * chart.mean[:, 0] * watch.from_file * (state.model == "1pl")
+    misfit = pairs.turned(turn, state.population.mean)
+    part = replace(part, origin_covariance=part.origin_covariance + misfit * first[:, None, None])
+    part = _gather(part, evidence, chart.mean, batch=state.batches, usable=chart.sums[:, 0] < _MOVING)
+    record, news = whole.leak.opening.put(rows, part), ""
+    rated = record.information[:, 1, 1] > _LEAST_INFORMATION
+    if rated.any() and (state.batches <= 10 or state.batches % 5 == 0):  # later, the picture changes slowly
+        record, verdict = _judge(record, rated)
+        state = replace(state, stray=verdict.scatter)
+        if state.batches == 1 and verdict.two_sided and verdict.scatter > _TELLING_STRAY:
+            news = f"items lie {verdict.scatter:.2f} logits on both sides of the item file"
+
+    covariance = whole.chart.covariance.copy()
+    covariance[rows[first], 1, 1] += state.stray**2
+    whole = replace(whole, chart=replace(whole.chart, covariance=covariance))
+    shift, variance, _ = level(evidence, chart.mean, chart.covariance)
+    outlying = np.maximum(shift**2 - 6 * variance, 0)
+    allowance = misfit + pairs.symmetric(0.0, 0.0, (state.stray**2 + outlying) * watch.from_file)
+    return Opened(state.with_watch(replace(whole, leak=replace(whole.leak, opening=record))), allowance, news)
+
+
+def level(evidence: Evidence, mean: Floats, covariance: Floats) -> tuple[Floats, Floats, Floats]:
+    """Where each item was given: the shift of its logit, the variance of that, and the curve's logistic part."""
+    score, variance = evidence.residual(covariance)
+    information = np.maximum(evidence.information[:, 1, 1], 1e-9)
+    psi, _ = curves.logistic((mean * evidence.given_at).sum(axis=1))
+    return score / information, variance / information**2, np.clip(psi, 0.02, 0.98)
+
+
+def _gather(opening: Opening, evidence: Evidence, at: Floats, *, batch: int, usable: Bools) -> Opening:
     """Add a batch's evidence, which was taken at the parameters `at`."""
     score = opening.score + evidence.score + pairs.times(evidence.information, at - opening.origin)
     information = opening.information + evidence.information
@@ -28,22 +76,11 @@ def gather(opening: Opening, evidence: Evidence, at: Floats, *, batch: int, usab
     return gathered.where(usable & ~opening.closed, opening)
 
 
-def judge(opening: Opening) -> tuple[Opening, movement.Movement | None]:
+def _judge(opening: Opening, rated: Bools) -> tuple[Opening, movement.Movement]:
     """Work out each item's odds of an old leak, in the light of the whole bank."""
-    rows = np.flatnonzero(opening.information[:, 1, 1] > _LEAST_INFORMATION)
-    if not len(rows):
-        return opening, None
-    part = opening.take(rows)
-    evidence = Evidence(np.zeros(len(rows)), part.score, part.information)
+    part = opening.take(rated)
+    evidence = Evidence(np.zeros(len(part.score)), part.score, part.information)
     verdict = movement.explain(*level(evidence, part.origin, part.origin_covariance))
     odds = opening.odds.copy()
-    odds[rows] = verdict.odds
+    odds[rated] = verdict.odds
     return replace(opening, odds=odds), verdict
-
-
-def level(evidence: Evidence, mean: Floats, covariance: Floats) -> tuple[Floats, Floats, Floats]:
-    """The shift of each item's logit where it was given, its variance, and the logistic part of the curve there."""
-    score, variance = evidence.residual(covariance)
-    information = np.maximum(evidence.information[:, 1, 1], 1e-9)
-    psi, _ = curves.logistic((mean * evidence.given_at).sum(axis=1))
-    return score / information, variance / information**2, np.clip(psi, 0.02, 0.98)

@@ -1,17 +1,19 @@
 """Notices that the candidates have changed, and lets the baselines follow, so that no item is blamed for it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from monitor.analysis import groups
 from monitor.analysis.opening import level
-from monitor.analysis.state import Population, Watch
-from monitor.model.arrays import Bools, Floats
-from monitor.stats import movement
-from monitor.stats.evidence import Evidence
+from monitor.analysis.state import Population, State, Watch
+from monitor.model.arrays import Bools, Floats, Ints
+from monitor.model.batch import Labels
+from monitor.stats import mml, movement
+from monitor.stats.evidence import Evidence, ItemResponses
 
 _FADING = 0.8  # per batch, of the sums in which a small lasting change shows
-_LOG_BAYES_FACTOR = 7.0
 _LEAST_ITEMS = 10
 _ABILITY_STEP = 0.6  # SDs
 _ABILITY_MEMORY = 3000  # attempts
@@ -26,25 +28,58 @@ class Scatter:
     gradual: bool  # over several batches, whose evidence against single items is therefore void
 
 
-def two_sided(watch: Watch, evidence: Evidence, *, among: Bools) -> tuple[Watch, Scatter | None]:
+def follow(
+    state: State,
+    rows: Ints,
+    fit: mml.Fit,
+    responses: ItemResponses,
+    evidence: Evidence,
+    columns: Mapping[str, Labels],
+    *,
+    news: str,
+) -> tuple[State, Evidence]:
+    """Move the baselines with any change of candidates. Also gives the evidence at the new baselines."""
+    items, people, mix = groups.follow(state.items, state.population, columns, responses, rows)
+    mean, sd = fit.parameters.mean[0], fit.parameters.sd[0]
+    people, jump = _follow_ability(people, mean=mean, sd=sd, attempts=responses.n_attempts)
+    whole, reasons = items.watch, [news, jump]
+    if mix is not None:
+        whole = _move_baselines(whole, mix.shift, mix.variance)
+        evidence = responses.evidence(whole.chart.mean[rows])
+        reasons.append(mix.reason)
+
+    calm = whole.leak.started & ~whole.leak.disclosed & ~whole.chart.alerted.any(axis=1) & ~items.retired
+    whole, scatter = _two_sided(whole, rows, evidence, among=calm[rows])
+    # A change that began within the last batch is completed in this one.
+    if variance := people.scatter**2 / 2 + (2 * scatter.sd**2 if scatter else 0):
+        whole = _move_baselines(whole, np.zeros(len(calm)), np.full(len(calm), variance))
+    if scatter is not None:
+        whole = _void_evidence(whole) if scatter.gradual else whole
+        reasons.append(f"items moved both ways, by {scatter.sd:.2f} logits")
+    people = _note(replace(people, scatter=scatter.sd if scatter else 0.0), reasons, batch=state.batches)
+    return replace(state, items=replace(items, watch=whole), population=people), evidence
+
+
+def _two_sided(watch: Watch, rows: Ints, evidence: Evidence, *, among: Bools) -> tuple[Watch, Scatter | None]:
     """Look for scatter in this batch's shifts, and in those of the latest batches together."""
-    score, variance = evidence.residual(watch.chart.covariance)
+    score, variance = evidence.residual(watch.chart.covariance[rows])
     now = np.stack([score, variance, evidence.information[:, 1, 1]], axis=1) * among[:, None]
-    recent = watch.recent * [_FADING, _FADING**2, _FADING] + now
-    _, _, psi = level(evidence, watch.chart.mean, watch.chart.covariance)
-    for gradual, sums in enumerate((now, recent)):
+    recent = watch.recent.copy()
+    recent[rows] = recent[rows] * [_FADING, _FADING**2, _FADING] + now
+    _, _, psi = level(evidence, watch.chart.mean[rows], watch.chart.covariance[rows])
+    for gradual, sums in enumerate((now, recent[rows])):
         rated = among & (sums[:, 2] > 1)
         score, variance, information = sums[rated].T
         n = len(score)
         if n < _LEAST_ITEMS or np.minimum(score**2 / variance, 16).mean() < 1 + 3 * np.sqrt(2 / n):
             continue
         verdict = movement.explain(score / information, variance / information**2, psi[rated])
-        if verdict.log_bayes_factor > _LOG_BAYES_FACTOR:
+        if verdict.two_sided:
             return replace(watch, recent=recent), Scatter(verdict.scatter, bool(gradual))
     return replace(watch, recent=recent), None
 
 
-def move_baselines(watch: Watch, shift: Floats, variance: Floats) -> Watch:
+def _move_baselines(watch: Watch, shift: Floats, variance: Floats) -> Watch:
     """Each item's logit has moved, for honest reasons, by an amount with this mean and variance."""
     chart, leak = watch.chart, watch.leak
     covariance = chart.covariance + variance[:, None, None] * np.diag([0, 1])
@@ -58,7 +93,7 @@ def move_baselines(watch: Watch, shift: Floats, variance: Floats) -> Watch:
     return watch.where(held, replace(watch, chart=chart, leak=leak, recent=np.zeros_like(watch.recent)))
 
 
-def void_evidence(watch: Watch) -> Watch:
+def _void_evidence(watch: Watch) -> Watch:
     """Drop what has gathered against items that are not yet under alert."""
     chart, leak = watch.chart, watch.leak
     capped = np.minimum(leak.filters.log_odds, 0)  # about what an item has before any evidence
@@ -68,7 +103,7 @@ def void_evidence(watch: Watch) -> Watch:
     )
 
 
-def follow_ability(
+def _follow_ability(
     population: Population, *, mean: float, sd: float, attempts: int
 ) -> tuple[Population, str]:
     """Track the ability distribution, and say so if this batch's mean has jumped."""
@@ -84,7 +119,7 @@ def follow_ability(
     return replace(population, mean=float(mean), sd=float(sd)), reason
 
 
-def note(population: Population, reasons: list[str], *, batch: int) -> Population:
+def _note(population: Population, reasons: list[str], *, batch: int) -> Population:
     """One alert covers all changes until the bank has been quiet for a while."""
     if reason := "; ".join(filter(None, reasons)):
         return replace(population, shifted_in=batch, reason=reason)

@@ -6,14 +6,13 @@ import numpy as np
 
 from monitor.analysis import company, exposure, leaks
 from monitor.analysis.charting import Limits
-from monitor.analysis.state import Chart, State
+from monitor.analysis.state import State
 from monitor.config.analysis import AnalysisSettings
 from monitor.model.arrays import Floats, Ints
 from monitor.model.bank import Bank
 from monitor.model.batch import Batch
 from monitor.model.readings import CURVE_BANDS, BatchSummary, ItemPoints, ItemReadings
 from monitor.stats import curves, mml, shares
-from monitor.stats.evidence import Evidence
 from monitor.stats.pace import Times
 
 _PROBABLY = 0.5
@@ -94,16 +93,6 @@ def summary(state: State, settings: AnalysisSettings, batch: Batch, fit: mml.Fit
         if len(state.company.rows) > 1
         else [],
     )
-
-
-def batch_difficulty(chart: Chart, estimate: Floats, evidence: Evidence) -> tuple[Floats, Floats]:
-    """Each item's difficulty by one batch alone, at its baseline's slope, and the standard error.
-
-    `evidence` is taken at `estimate`. One Newton step from there undoes the tie to the baseline.
-    """
-    information, slope = evidence.information[:, 1, 1] + 0.25, np.abs(chart.mean[:, 0])
-    shift = ((estimate - chart.mean) * evidence.given_at).sum(axis=1) + evidence.score[:, 1] / information
-    return curves.difficulty(chart.mean) - shift / slope, 1 / (slope * np.sqrt(information))
 
 
 def points(

@@ -16,6 +16,7 @@ _SCATTER_PRIOR = np.array([0.28, 0.2, 0.17, 0.13, 0.09, 0.06, 0.04, 0.02, 0.01])
 _OFFSETS = np.array([-0.12, -0.08, -0.05, -0.025, 0.0, 0.025])  # from the median, which leaks pull up
 _WIDE_TAIL = 0.01  # the share of clean items that scatter much more than the rest
 _BROKEN = 0.001  # the density of items that became far harder, as a wrong key makes them
+_DECISIVE = 1000.0  # a Bayes factor
 _CELL = 0.14  # the SD of a share within its cell of the grid, relative to its size
 
 
@@ -42,7 +43,7 @@ class Movement:
     """What the shifts say."""
 
     scatter: float  # the root of the posterior mean of its variance
-    log_bayes_factor: float  # for a scatter of 0.08 logits or more
+    two_sided: bool  # a scatter of 0.08 logits or more is beyond doubt
     odds: Floats  # items x shares: of being known by that share, against being clean
 
 
@@ -76,7 +77,7 @@ def explain(shift: Floats, variance: Floats, psi: Floats) -> Movement:
     support = [by_scatter[part].sum() / _SCATTER_PRIOR[part].sum() for part in (wide, ~wide)]
     return Movement(
         float(np.sqrt(by_scatter @ _SCATTER**2)),
-        float(np.log(support[0] / support[1])),
+        bool(support[0] > _DECISIVE * support[1]),
         belief[:, 1:] / belief[:, :1],
     )
 

@@ -33,3 +33,8 @@ def quadratic(matrix: Floats, vector: Floats) -> Floats:
     return (
         matrix[..., 0, 0] * first**2 + 2 * matrix[..., 0, 1] * first * second + matrix[..., 1, 1] * second**2
     )
+
+
+def turned(sd: Floats, about: Floats | float) -> Floats:
+    """The covariance of (a, d) when the slope varies by `sd` and the logit at ability `about` stays."""
+    return symmetric(sd**2, -(sd**2) * about, (sd * about) ** 2)

@@ -15,7 +15,7 @@ _STYLES = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"))
 
 def save_tuning_plot(path: Path, scored: Sequence[Choice], chosen: Sequence[Choice]) -> None:
     """A panel for each kind of alert, a colour for each batch size and a line for each k."""
-    figure = Figure(figsize=(11, 4.8), layout="constrained")
+    figure = Figure(figsize=(12, 5.5), layout="constrained")
     sizes, ks = sorted({c.batch_size for c in scored}), sorted({c.k for c in scored if c.k})
     for axes, pick in zip(figure.subplots(1, 2, sharey=True), chosen, strict=True):
         mine = [c for c in scored if c.alert == pick.alert]
@@ -41,6 +41,6 @@ def save_tuning_plot(path: Path, scored: Sequence[Choice], chosen: Sequence[Choi
         axes.set_xlabel("Clean items flagged")
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="#e8ebef")
-        axes.legend(frameon=False, fontsize="small")
+        axes.legend(frameon=False, fontsize="small", ncols=4, loc="upper center", bbox_to_anchor=(0.5, -0.15))
     figure.axes[0].set_ylabel("Attempts from leak to alert")
     figure.savefig(path, dpi=130)
