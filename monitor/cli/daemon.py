@@ -1,5 +1,6 @@
 """`catmon run`."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -22,14 +23,18 @@ def run(
 
     requests = from_signals()  # before the slow imports, so that an early signal is not fatal
 
+    # The libraries' objects live for ever: collections need not walk them, now or during each fetch.
+    gc.disable()
     from monitor.config.load import load
+    from monitor.service.core import Core, run_once
     from monitor.service.logs import configure_logs
+
+    gc.freeze()
+    gc.enable()
 
     settings = load(config)
     configure_logs(settings)
     if once:
-        from monitor.service.core import Core, run_once
-
         if failed := run_once(Core(settings, requests, replica=False)):
             raise RunError("\n".join(f"bank {name}: {message}" for name, message in failed.items()))
         return

@@ -116,7 +116,7 @@ def _attempt_order(attempt: Ints, n_attempts: int, times: Floats | None) -> Ints
 def _sorted_rows(used: Bools, attempt: Ints, item: Ints, order: Ints, n_items: int) -> tuple[Ints, Bools]:
     """The used rows by attempt and item, and which come first in their pair. Narrow types save memory."""
     rows = np.flatnonzero(used & (attempt >= 0) & (item >= 0)).astype(np.int32)
-    key = (np.argsort(order) * n_items).astype(np.int32 if len(order) * n_items < 2**31 else np.int64)
+    key: Ints = (np.argsort(order) * n_items).astype(np.int32 if len(order) * n_items < 2**31 else np.int64)
     key = key[attempt[rows]] + item[rows]
     ranks = np.argsort(key)
     key, is_first = key[ranks], np.ones(len(rows), dtype=bool)

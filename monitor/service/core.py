@@ -1,6 +1,5 @@
 """What the daemon and a single run share: the store, the locks, the banks' workers and the dispatcher."""
 
-import gc
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -80,13 +79,11 @@ class Core:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        gc.freeze()  # the libraries' objects, which each collection during a fetch would walk again
         try:
             # The matrices are small, and banks run side by side: more BLAS threads only spin.
             with threadpool_limits(1, user_api="blas"):
                 yield
         finally:
-            gc.unfreeze()
             self._locks.close()
             self.engine.dispose()
 

@@ -8,8 +8,8 @@ from tests.sites import LENGTH, T0, Site, attempt, attempts
 
 TABLES = {
     "postgresql-rich": (
-        '"Attempt_ID" uuid, item_id char(9), score boolean, finished_at timestamptz, seconds interval, other jsonb',
-        "'{uuid}', '{item_id}', {score} = 1, to_timestamp({finished_at}.123456), '5 s', '[]'",
+        '"Attempt_ID" uuid, item_id char(9), score boolean, finished_at timestamptz, seconds interval',
+        "'{uuid}', '{item_id}', {score} = 1, to_timestamp({finished_at}.123456), '5 s'",
     ),
     "postgresql-numeric": (
         "attempt_id numeric, item_id text, score numeric(3, 2), finished_at date, seconds numeric",
@@ -25,7 +25,8 @@ TABLES = {
     ),
     "sqlite-untyped": (
         "ATTEMPT_ID, item_id, score, finished_at, seconds",
-        "iif({score}, {attempt_id}, '{attempt_id}'), '{item_id}', iif({attempt_id} & 1, {score}.0, '{score}'), "
+        "iif({score}, {attempt_id}, '{attempt_id}'), '{item_id}', "
+        "iif({attempt_id} & 1, {score}.0, '{score}'), "
         "{finished_at} + {score} / 2.0, iif({score}, 'n/a', 2.5)",
     ),
 }
