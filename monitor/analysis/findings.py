@@ -57,9 +57,14 @@ def _disclosures(state: State) -> Iterator[Finding]:
             "concentrated_in": ring["concentrated_in"],
         }
         summary = (
-            f"Known to about {share[row]:.0%} of candidates ({low[row]:.0%} to {high[row]:.0%}) since about batch"
-            f" {onset}, with probability {min(belief.probability[row], 0.99):.2f}."
+            f"Known to about {share[row]:.0%} of candidates ({low[row]:.0%} to {high[row]:.0%}) since"
+            f" about batch {onset}, with probability {min(belief.probability[row], 0.99):.2f}."
         )
+        if belief.probability[row] < 0.5:
+            summary = (
+                f"Was found known, but later responses have lowered the probability to {belief.probability[row]:.2f};"
+                " the alert stands until someone decides."
+            )
         yield Finding("disclosed", item, summary, evidence)
 
 
@@ -74,10 +79,15 @@ def _drifts(state: State, settings: AnalysisSettings) -> Iterator[Finding]:
                 "b_baseline": baseline[row],
                 "b_now": chart.recent_b[row],
             }
+            total, before, now = figures["cusum"], figures["b_baseline"], figures["b_now"]
             summary = (
-                f"Has become {kind.removeprefix('drift_')}: its CUSUM crossed {h:g} and stands at {figures['cusum']:.1f};"
-                f" difficulty went from {figures['b_baseline']:.2f} to about {figures['b_now']:.2f}."
+                f"Has become {kind.removeprefix('drift_')}: its CUSUM stands at {total:.1f}, above {h:g};"
+                f" difficulty went from {before:.2f} to about {now:.2f}."
             )
+            if total <= h:
+                summary = (
+                    f"Its CUSUM crossed {h:g} and has fallen back to {total:.1f}; the alert resolves at 0."
+                )
             yield Finding(
                 kind, state.item_id[row], summary, {name: round(float(x), 3) for name, x in figures.items()}
             )

@@ -95,17 +95,17 @@ def observe(
     rate = np.clip(responses.total(chance) / responses.counts, 1e-4, 1 - 1e-4)
     ratios = knowledge_ratios(responses, chance, model.before_leak(before.weights, before.probability), times)
 
-    filters, by_score = disclosure.observe(predicted, responses)
-    by_score -= disclosure.misfit_allowance(responses.counts * ~leak.disclosed, rate)
+    filters, by_score = disclosure.observe(predicted, responses, by_shape=leak.disclosed)
     log_ratio = np.repeat(by_score[:, None], len(FAST), axis=1)
 
-    others = rings.others_ratio(responses, ratios, before.kinds[:, RING])
-    if others is not None:
-        for k, share in enumerate(shares.SHARES.tolist()):
-            own = knowledge_ratios(
-                responses, responses.chance(predicted.mean[:, k + 1]), model.honest[:, k, 1], times
-            )
-            log_ratio[:, RING, k] += rings.gain(responses, own, others, share=share).T
+    telling = rings.telling(timed=times is not None)
+    membership = (_ring_members(leak) * telling).sum(axis=2)
+    if (others := rings.others_ratio(responses, ratios, membership)) is not None:
+        for k in np.flatnonzero(telling.any(axis=0)):
+            chance = responses.chance(predicted.mean[:, k + 1])
+            own = knowledge_ratios(responses, chance, model.honest[:, k, 1], times)
+            gain = rings.gain(responses, own, others, share=float(shares.SHARES[k]))
+            log_ratio[:, RING, k] += gain.T * telling[:, k]
 
     if times is not None:
         model, by_time = time_model.observe(model, times.counts, chance=rate, trust=1 - before.probability)
@@ -145,19 +145,36 @@ def _weigh(leak: Leak, log_ratio: Floats) -> Leak:
     )
 
 
-def relearn_hazard(leak: Leak, *, active: Bools, batches: int, hazard: Floats) -> tuple[Leak, Floats]:
-    """Let the items that are in use teach one another how common leaks are."""
+def learn_from_bank(leak: Leak, *, active: Bools, batches: int, hazard: Floats) -> tuple[Leak, Floats]:
+    """Let the items in use teach one another how common leaks are, and whether a ring is real."""
     if not active.any():
         return leak, hazard
-    hazard, own = disclosure.learn_hazard(
-        _odds(leak)[active], leak.filters.recency[active], batches=batches, start=hazard
-    )
+    own_change = np.logaddexp.reduce(_log_odds(leak)[:, ~RING].reshape(len(active), -1), axis=1) - np.log(2)
+    credit = rings.credit(_ring_members(leak).sum(axis=(1, 2))[active], own_change[active])
+    leak = replace(leak, ring_credit=np.full(len(active), credit))
+    recency = leak.filters.recency[active]
+    hazard, own = disclosure.learn_hazard(_odds(leak)[active], recency, batches=batches, start=hazard)
     taught = leak.hazard.copy()
     taught[active] = own
     return replace(leak, hazard=taught), hazard
 
 
-def _odds(leak: Leak) -> Floats:
-    """The filters' odds; faster answers count against the chance that the item was retimed for everyone."""
+def _log_odds(leak: Leak) -> Floats:
+    """The filters' log odds. Faster answers count against the chance that the item became faster for all."""
     rival = np.logaddexp(0, leak.times.rival_log_odds)
-    return disclosure.scaled(leak.filters.log_odds - (rival[:, None] * FAST)[:, :, None])[0]
+    return leak.filters.log_odds - (rival[:, None] * FAST)[:, :, None]
+
+
+def _odds(leak: Leak) -> Floats:
+    """The odds on which items are judged: company adds no more than the ring has earned."""
+    log_odds = _log_odds(leak)
+    log_odds[:, RING] = np.minimum(log_odds[:, RING], log_odds[:, ~RING] + leak.ring_credit[:, None, None])
+    return disclosure.scaled(log_odds)[0]
+
+
+def _ring_members(leak: Leak) -> Floats:
+    """Items x (usual pace, faster) x shares: the probability of belonging to the ring, were it real."""
+    odds = (
+        disclosure.scaled(_log_odds(leak))[0] * (leak.hazard * np.where(RING, rings.COMPANY, 1))[:, :, None]
+    )
+    return odds[:, RING] / (1 + odds.sum(axis=(1, 2), keepdims=True))

@@ -29,7 +29,7 @@ class Opened:
     news: str  # for a `population_shift`, if the bank as a whole disagrees with its file
 
 
-def hold_against_file(state: State, rows: Ints, evidence: Evidence) -> Opened:
+def hold_against_file(state: State, rows: Ints, evidence: Evidence, *, mean_ability: float) -> Opened:
     """`evidence` is that of the items in `rows`, at their baselines."""
     whole, watch = state.items.watch, state.items.watch.take(rows)
     part, chart = watch.leak.opening, watch.chart
@@ -37,7 +37,7 @@ def hold_against_file(state: State, rows: Ints, evidence: Evidence) -> Opened:
         return Opened(state, np.zeros((len(rows), 2, 2)), "")
     first = watch.from_file & (watch.responses == 0)
     turn = _RASCH_SLOPE_SD * chart.mean[:, 0] * watch.from_file * (state.model == "1pl")
-    misfit = pairs.turned(turn, state.population.mean)
+    misfit = pairs.turned(turn, mean_ability)
     part = replace(part, origin_covariance=part.origin_covariance + misfit * first[:, None, None])
     part = _gather(part, evidence, chart.mean, batch=state.batches, usable=chart.sums[:, 0] < _MOVING)
     record, news = whole.leak.opening.put(rows, part), ""

@@ -84,6 +84,7 @@ class Leak(PerItem):
 
     filters: Filters
     hazard: Floats  # items x kinds: as the other items teach it
+    ring_credit: Floats  # the most log odds that an item's company may add
     opening: Opening
     usual_time: UsualTime
     times: TimeModel
@@ -120,6 +121,7 @@ class Watch(PerItem):
         leak = Leak(
             Filters.start(mean, covariance),
             hazard,
+            np.zeros(n),
             opening,
             UsualTime.unknown(n),
             TimeModel.unknown(n),

@@ -41,7 +41,7 @@ def step(state: State, batch: Batch, settings: AnalysisSettings) -> Outcome:
     evidence = by_item.evidence(baseline.mean)
 
     # Allow for what moves the whole bank: an imperfect item file, and other candidates.
-    opened = opening.hold_against_file(state, rows, evidence)
+    opened = opening.hold_against_file(state, rows, evidence, mean_ability=fit.parameters.mean[0])
     groups = {name: batch.columns[name] for name in settings.group_columns if name in batch.columns}
     state, evidence = population.follow(opened.state, rows, fit, by_item, evidence, groups, news=opened.news)
     watch = state.items.watch.take(rows)
@@ -94,7 +94,9 @@ def _page(state: State, settings: AnalysisSettings) -> tuple[State, leaks.Verdic
     """Mark the items that are now probably known. Only a decision or a new version clears the mark."""
     watch = state.items.watch
     active = watch.leak.started & (state.items.last_batch > state.batches - _IN_USE)
-    leak, hazard = leaks.relearn_hazard(watch.leak, active=active, batches=state.batches, hazard=state.hazard)
+    leak, hazard = leaks.learn_from_bank(
+        watch.leak, active=active, batches=state.batches, hazard=state.hazard
+    )
     belief = leaks.verdict(leak)
     leak = replace(leak, disclosed=leak.disclosed | (belief.probability >= settings.disclosure.probability))
     return replace(state.with_watch(replace(watch, leak=leak)), hazard=hazard), belief

@@ -24,8 +24,6 @@ PRIOR_HAZARD = 0.0027 * np.array([0.4, 0.35, 0.1, 0.15])  # per item and batch
 _PRIOR_LEAKS = 4.0  # the prior hazard counts as this many leaks seen
 _MEMORY = 25.0  # batches over which other items' leaks raise the hazard
 NO_ODDS = -60.0  # the floor of log odds
-# No item follows its curve exactly. Evidence that gathers this much more slowly than a real leak's is discounted.
-_MISFIT = 0.02
 
 
 def _share_transitions(up: float = 0.03, down: float = 0.01) -> Floats:
@@ -99,13 +97,18 @@ def predict(filters: Filters, *, hazard: Floats, batch: int, may_begin: Bools) -
     return predicted, mixing
 
 
-def observe(filters: Filters, responses: ItemResponses) -> tuple[Filters, Floats]:
-    """Update the beliefs with a batch's scores.
+def observe(filters: Filters, responses: ItemResponses, *, by_shape: Bools) -> tuple[Filters, Floats]:
+    """Update the beliefs with a batch's scores. Also gives each share's log likelihood ratio.
 
-    Also gives each share's log likelihood ratio, not yet applied to the odds.
+    Only a change in an item's slope and intercept counts, except for the items in `by_shape`: a
+    lower asymptote that was always there is no leak.
     """
+    clean = responses.evidence(filters.mean[:, 0])
+    right = np.where(
+        responses.spread(by_shape), responses.right, responses.smoothed(filters.mean[:, 0], clean)
+    )
     parts = [
-        responses.evidence(filters.mean[:, k], known_share=share)
+        responses.evidence(filters.mean[:, k], known_share=share, right=right)
         for k, share in enumerate((0.0, *SHARES.tolist()))
     ]
     together = Evidence(
@@ -115,14 +118,6 @@ def observe(filters: Filters, responses: ItemResponses) -> tuple[Filters, Floats
     )
     mean, covariance, marginal = together.update(filters.mean, filters.covariance)
     return replace(filters, mean=mean, covariance=covariance), marginal[:, 1:] - marginal[:, :1]
-
-
-def misfit_allowance(responses: Floats, chance: Floats) -> Floats:
-    """Items x shares: a small part of the evidence that a real leak would give in this many responses."""
-    honest = chance[:, None]
-    leaked = SHARES + (1 - SHARES) * honest
-    divergence = leaked * np.log(leaked / honest) + (1 - leaked) * np.log1p(-SHARES)
-    return _MISFIT * responses[:, None] * divergence
 
 
 def weigh(filters: Filters, log_ratio: Floats) -> Filters:
@@ -139,13 +134,18 @@ def scaled(log_odds: Floats) -> tuple[Floats, Floats]:
 def learn_hazard(odds: Floats, recency: Floats, *, batches: int, start: Floats) -> tuple[Floats, Floats]:
     """The hazard of each kind of leak: the bank's, and for each item the one that the other items teach.
 
-    It is the posterior mean under a gamma prior, given the expected number of recent leaks.
+    It is the posterior mean under a gamma prior, given the expected number of recent leaks, and is
+    split among the kinds by a Dirichlet prior worth one leak.
     """
     exposure = _PRIOR_LEAKS / PRIOR_HAZARD.sum() + len(odds) * _MEMORY * -np.expm1(-batches / _MEMORY)
-    prior = _PRIOR_LEAKS * PRIOR_HAZARD / PRIOR_HAZARD.sum()
+
+    def hazard(leaks: Floats) -> Floats:
+        seen = leaks.sum(axis=-1, keepdims=True)
+        return (_PRIOR_LEAKS + seen) / exposure * (PRIOR_HAZARD / PRIOR_HAZARD.sum() + leaks) / (1 + seen)
+
     total, recent = odds.sum(axis=2), np.einsum("iks,is->ik", odds, recency)
     own = np.broadcast_to(start, total.shape)
     for _ in range(8):
         leaks = own * recent / (1 + (own * total).sum(axis=1, keepdims=True))
-        own = (prior + leaks.sum(axis=0) - leaks) / exposure
-    return (prior + leaks.sum(axis=0)) / exposure, own
+        own = hazard(leaks.sum(axis=0) - leaks)
+    return hazard(leaks.sum(axis=0)), own

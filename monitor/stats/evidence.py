@@ -61,11 +61,10 @@ class ItemResponses:
         self.item = self.spread(np.arange(responses.n_items))
         self._starts = np.cumsum(self.counts) - self.counts
         self._items, self._guessing = items, guessing
-        self._wrong = 1 - self.right
 
         chance, mean, variance = (values[self.order] for values in posterior.without_own_response())
         slope, floor = self._spread32(items[:, 0]), self._spread32(guessing)
-        rest = np.clip((self.right * (1 - chance) + self._wrong * chance) / (1 - floor), 1e-6, 1 - 1e-6)
+        rest = np.clip((np.abs(self.right - chance)) / (1 - floor), 1e-6, 1 - 1e-6)
         self._logit = np.log((1 - rest) / rest)
         self._by_intercept = 1 / np.sqrt(1 + _FLATTENING * slope**2 * variance)
         self._by_slope = self._by_intercept * (
@@ -89,32 +88,50 @@ class ItemResponses:
 
     def chance(self, items: Floats) -> Floats:
         """P(right) for each response under these parameters."""
-        floor = self._spread32(self._guessing)
-        return floor + (1 - floor) * self._curve(items)[0]
+        return self._chances(items, 0.0)[0]
 
-    def evidence(self, items: Floats, *, known_share: float = 0.0) -> Evidence:
-        """The evidence at these parameters if `known_share` of the candidates answer right regardless."""
-        psi, rest = self._curve(items)
-        floor = self._spread32(known_share + (1 - known_share) * self._guessing)
-        fail = (1 - floor) * rest
-        succeed = psi + floor * rest
-        ratio = psi / succeed
-        residual = (fail - self._wrong) * ratio
+    def evidence(self, items: Floats, *, known_share: float = 0.0, right: Floats | None = None) -> Evidence:
+        """The evidence at these parameters if `known_share` of the candidates answer right regardless.
+
+        `right` stands in for the scores, as `smoothed` gives them.
+        """
+        right = self.right if right is None else right
+        succeed, fail, by_logit = self._chances(items, known_share)
+        residual = (right - succeed) * by_logit
         score = np.stack(
             [self.total(residual * self._by_slope), self.total(residual * self._by_intercept)], axis=1
         )
-        information = pairs.symmetric(*self.total(self._products * (ratio * psi * fail)))
+        information = pairs.symmetric(*self.total(self._products * (by_logit**2 * succeed * fail)))
         if known_share:
             # Where the responses refute the share, they curve the likelihood more than it expects.
-            observed = self.total(self._products[2] * residual**2)
+            observed = self.total(self._products[2] * ((self.right - succeed) * by_logit) ** 2)
             information *= np.maximum(observed / np.maximum(information[:, 1, 1], 1e-30), 1)[:, None, None]
-        return Evidence(self.total(np.log(self.right * succeed + self._wrong * fail)), score, information)
+        return Evidence(self.total(right * np.log(succeed / fail) + np.log(fail)), score, information)
+
+    def smoothed(self, items: Floats, evidence: Evidence) -> Floats:
+        """The scores with all taken out that a change of slope and intercept cannot explain.
+
+        `evidence` is at `items`. No real item follows its curve exactly, and in enough responses
+        the misfit of its shape would outweigh everything else.
+        """
+        ridge = 1e-4 * evidence.information[:, 1:, 1:] * np.eye(2) + 1e-9 * np.eye(2)
+        slope, intercept = pairs.times(pairs.inverse(evidence.information + ridge), evidence.score).T
+        succeed, fail, by_logit = self._chances(items, 0.0)
+        change = self._by_slope * self._spread32(slope) + self._by_intercept * self._spread32(intercept)
+        return succeed + change * by_logit * succeed * fail
 
     def group_totals(self, values: Floats, group: Ints, n_groups: int) -> Floats:
         """Sums by item and group; `group` is per response."""
         return np.bincount(self.item * n_groups + group, values, len(self.counts) * n_groups).reshape(
             -1, n_groups
         )
+
+    def _chances(self, items: Floats, known_share: float) -> tuple[Floats, Floats, Floats]:
+        """P(right), P(wrong), and the derivative of their log ratio by the logit."""
+        psi, rest = self._curve(items)
+        floor = self._spread32(known_share + (1 - known_share) * self._guessing)
+        succeed = psi + floor * rest
+        return succeed, (1 - floor) * rest, psi / succeed
 
     def _curve(self, items: Floats) -> tuple[Floats, Floats]:
         slope, intercept = (items - self._items).T

@@ -5,9 +5,23 @@ from scipy.sparse.csgraph import connected_components
 
 from monitor.model.arrays import Bools, Floats, Ints
 from monitor.stats.evidence import ItemResponses
+from monitor.stats.shares import SHARES
 
-_LEAST_MEMBERSHIP = 0.02  # an item less likely to be the ring's says nothing about anyone
+COMPANY = 5.0  # if a ring has one item, the odds that it has another are this much higher
+_LEAST_MEMBERSHIP = 0.1  # an item less likely to be the ring's says nothing about anyone
+_LEAST_BY_SCORES = 0.15
+_USUAL_LOG_ODDS = 3.2  # at a hazard of 1: a clean item stays below this five times in six
+_TOLL = 8.0
 _STRONGEST = 12.0  # log odds
+
+
+def telling(*, timed: bool) -> Bools:
+    """(Usual pace, faster) x shares: the rings that tie responses together more than honest reasons do.
+
+    Honest scores on related items go together about as much as a small ring would make them.
+    """
+    large = SHARES >= _LEAST_BY_SCORES
+    return np.stack([large, large | timed])
 
 
 def others_ratio(responses: ItemResponses, ratios: Floats, membership: Floats) -> Floats | None:
@@ -16,10 +30,10 @@ def others_ratio(responses: ItemResponses, ratios: Floats, membership: Floats) -
     `ratios` is (usual pace, faster) x responses: how much likelier each is from someone who knows the
     item. `membership` is items x (usual pace, faster): the probability that the ring has the item.
     """
-    telling = membership.sum(axis=1) > _LEAST_MEMBERSHIP
-    if not telling.any():
+    counted = membership.sum(axis=1) > _LEAST_MEMBERSHIP
+    if not counted.any():
         return None
-    held = (0.98 * membership.T * telling).astype(np.float32)  # even a member slips now and then
+    held = (0.98 * membership.T * counted).astype(np.float32)  # even a member slips now and then
     own = np.log(
         1
         + sum(
@@ -37,6 +51,16 @@ def gain(responses: ItemResponses, ratios: Floats, others: Floats, *, share: flo
     """
     member, excess = knowing(others, share), ratios - 1
     return responses.total(np.log((1 + np.minimum(member, 0.9999) * excess) / (1 + share * excess)))
+
+
+def credit(membership: Floats, own_change: Floats) -> float:
+    """How much belonging to the ring may count, in log odds.
+
+    Honest candidates also differ in which items they answer quickly and right, and always did. So a
+    ring is believed only as far as its items, taken together, have changed. `own_change` is each
+    item's log odds of a leak at a hazard of 1, from its own responses alone.
+    """
+    return max(float(membership @ np.clip(own_change - _USUAL_LOG_ODDS, -2, 5)) - _TOLL, 0.0)
 
 
 def knowing(ratio: Floats, share: Floats | float) -> Floats:

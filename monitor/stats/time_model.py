@@ -24,7 +24,7 @@ def _faster_by(chances: dict[int, float]) -> Floats:
 
 
 # From memory, most answers take half the time. A larger gain is the easier to find, so it needs little weight.
-_FROM_MEMORY = _faster_by({0: 0.02, 1: 0.1, 2: 0.74, 3: 0.08, 4: 0.03, 5: 0.02, 6: 0.01})
+_FROM_MEMORY = _faster_by({0: 0.01, 1: 0.08, 2: 0.8, 3: 0.07, 4: 0.02, 5: 0.01, 6: 0.01})
 _RETIMINGS = np.stack(
     [
         *(_faster_by({0: 1 - part, 1: part}) for part in (0.15, 0.35, 0.65)),  # everyone, a little
