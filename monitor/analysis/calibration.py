@@ -18,6 +18,7 @@ from monitor.model.errors import InputError
 from monitor.model.kinds import Model
 from monitor.model.responses import Responses
 from monitor.stats import curves, errors, mml
+from monitor.stats.starting import starting_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +127,7 @@ def _calibrate(
         groups = [groups[g] for g in used]
 
     c = np.full(len(item_id), guessing if model == "3pl" else 0.0)
-    start, fixed, rows = mml.starting_values(responses, c), np.zeros(len(item_id), bool), []
+    start, fixed, rows = starting_values(responses, c), np.zeros(len(item_id), bool), []
     if anchors is not None:
         row_of = {item: row for row, item in enumerate(anchors.item_id)}
         fixed = np.array([item in row_of for item in item_id])

@@ -13,6 +13,7 @@ from monitor.model.responses import Responses
 from monitor.stats import curves, errors, linking, mml
 from monitor.stats.parameter_tests import ParameterTests, parameter_tests
 from monitor.stats.score_test import at_boundary, harder_than
+from monitor.stats.starting import starting_values
 
 _GUESSING = 0.2
 _RESPONSES_TO_CHOOSE = 500_000
@@ -62,7 +63,7 @@ def item_model(batch: Batch, name: Model, bank: Bank | None = None) -> ItemModel
     if name == "1pl":
         listed[:, 0] = 1
     if np.isnan(b).any():
-        listed[np.isnan(b)] = mml.starting_values(batch.responses, guessing)[np.isnan(b)]
+        listed[np.isnan(b)] = starting_values(batch.responses, guessing)[np.isnan(b)]
     return ItemModel(name, guessing, listed)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import false_discovery_control
 
 from monitor.analysis.dif_groups import label_key
 from monitor.analysis.dif_results import Comparison, Concordance, ItemResult
@@ -13,6 +12,7 @@ from monitor.config.dif import DifMethod
 from monitor.model.arrays import Floats
 from monitor.stats import concordance
 from monitor.stats.ets_classes import LEVEL
+from monitor.stats.false_discoveries import benjamini_hochberg
 
 _HELD_DELTA = 0.75  # an item at the edge of class B would otherwise fire and resolve by turns
 
@@ -31,7 +31,7 @@ def judge(
 ) -> None:
     """Fill in each result's quadrant, q and flag. `held` are the flags of the check before."""
     tested = [result for comparison in comparisons for result in comparison.results if result.t is not None]
-    for result, q in zip(tested, false_discovery_control(_joint_p(tested)).tolist(), strict=True):
+    for result, q in zip(tested, benjamini_hochberg(_joint_p(tested)).tolist(), strict=True):
         result.q = q
     earlier = {_identity(result, harder=result.disadvantaged == result.focal) for result in held}
     for comparison in comparisons:

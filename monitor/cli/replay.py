@@ -62,6 +62,10 @@ def replay(
     reference: Annotated[
         list[str] | None, _analysis("The reference of each --group.", metavar="VALUE")
     ] = None,
+    search: Annotated[
+        list[str] | None,
+        _analysis("A column, such as the centre, in which to look for rings.", metavar="COLUMN"),
+    ] = None,
     every_batches: Annotated[
         int | None, _analysis("Check the groups for DIF this often; by default 10, or at the end.")
     ] = None,
@@ -100,6 +104,7 @@ def replay(
         name=bank or (None if configured else file.stem[:64]),
         batch_size=batch_size,
         cusum={"baseline": baseline and baseline.value, "k": k, "h": h},
+        disclosure={"columns": search},
         dif={"groups": groups or None, "every_batches": every_batches},
     )
     parameters: Bank | None
@@ -115,7 +120,7 @@ def replay(
         raise InputError("--calibration-batches is for a replay without an item file")
     read = files.read_file(
         file,
-        groups=settings.group_columns,
+        groups=settings.columns,
         bank=parameters,
         column=column,
         seconds=seconds,

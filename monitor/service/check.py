@@ -107,7 +107,7 @@ def _fault(error: InputError | SourceError) -> Remark:
 
 
 def _check_source(settings: BankSettings, items: Items | None) -> Iterator[Remark]:
-    source = Source(settings.source, settings.group_columns)
+    source = Source(settings.source, settings.columns)
     yield Remark("ok", f"the source has {', '.join(source.columns)}")
     indexes = missing_indexes(settings.source)
     if indexes is None:

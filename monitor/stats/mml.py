@@ -8,6 +8,7 @@ from monitor.model.arrays import Bools, Floats, Ints
 from monitor.model.responses import Responses
 from monitor.stats import ability, pairs
 from monitor.stats.acceleration import Anderson
+from monitor.stats.starting import starting_values
 
 _LONGEST_STEP = 1.0  # in a slope or an intercept
 _SD_RANGE = (0.05, 20.0)
@@ -97,13 +98,6 @@ def fit(
     )
 
 
-def starting_values(responses: Responses, guessing: Floats) -> Floats:
-    """Rows of (a, d) with unit slopes that give about each item's share of right answers."""
-    right = np.bincount(responses.item, responses.score, responses.n_items)
-    rate = np.clip(((right + 0.5) / (responses.counts + 1) - guessing) / (1 - guessing), 0.02, 0.98)
-    return np.stack([np.ones(responses.n_items), 1.15 * np.log(rate / (1 - rate))], axis=1)
-
-
 def maximize(
     problem: Problem,
     start: Parameters,
@@ -149,6 +143,8 @@ def maximize(
         best = objective
         metric = np.sqrt(np.concatenate([information[:, (0, 1), (0, 1)].ravel(), sizes, sizes]))
         leap = accelerator.propose(image, step * metric) - image
+        if (step + leap) @ (step * metric**2) < 0:
+            leap = -leap  # the likelihood curves upwards here, so the extrapolation aims at a minimum
         current = _unflatten(image + np.clip(leap, -_LONGEST_STEP, _LONGEST_STEP), len(sizes))
 
 
