@@ -146,8 +146,8 @@ def idle(folder: Path) -> None:
 
     for first, last in ((1, 10), (11, 30), (31, 100)):
         deliver(site, test, range(first, last + 1), hours=72)
-        run_once(site)
-        once, _ = run_once(site)
+        # The first run counts the new attempts, and the second sweeps the stretch that they cover.
+        once, _ = [run_once(site) for _ in range(3)][-1]
         with site.daemon() as daemon:
             time.sleep(4)
             seconds, runs = fetches(daemon.url)

@@ -95,8 +95,8 @@ def _play(stage: "Demo", daemon: "Daemon", requests: "Requests", pace: float) ->
             row, check = bank_row(connection, BANK), latest_check(connection, BANK)
             known, alerts = len(alerts), listing(connection, core.alerts, [BANK])
         if row and row["batches"] > shown:
-            shown = row["batches"]
-            news = [f"{item} is {what}" for item, (what, first) in stage.planted().items() if first == shown]
+            fresh, shown = range(shown + 1, row["batches"] + 1), row["batches"]
+            news = [f"{item} is {what}" for item, (what, first) in stage.planted().items() if first in fresh]
             secret = f"  (unknown to the daemon: {', '.join(news)})" if news else ""
             say(f"batch {shown:2} of {BATCHES}: {row['responses']:7,} responses analysed{secret}")
         for alert in alerts[known:]:
@@ -105,7 +105,7 @@ def _play(stage: "Demo", daemon: "Daemon", requests: "Requests", pace: float) ->
             )
         if check and check["last_batch"] == BATCHES:
             break
-        if shown == stage.delivered < BATCHES and time.monotonic() >= next_at:
+        if stage.delivered < BATCHES and time.monotonic() >= next_at:
             next_at = time.monotonic() + pace
             stage.deliver()
     return alerts

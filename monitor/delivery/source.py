@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
@@ -21,7 +22,7 @@ _ROUNDING = 10_000  # seconds by which a server may round a time that it keeps i
 _PAGE_ROWS = 300_000
 _MOST_NAMED = 5_000  # up to this many attempts are asked for by id; more, by their period alone
 _PIECES_AHEAD = 100  # two million rows
-_PLACE, _PAGE = "\x00place", "\x00page"  # names that no group column can have
+_PAGE = "\x00page"  # a name that no group column can have
 
 
 class Source:
@@ -73,28 +74,31 @@ class Source:
         """
         if attempts.is_empty():
             return
-        places = attempts.select(
-            "attempt_id",
-            pl.int_range(pl.len(), dtype=pl.Int32).alias(_PLACE),
-            (pl.col("rows").cum_sum() // _PAGE_ROWS).alias(_PAGE),
-        )
-        ids = attempts["attempt_id"].to_list() if len(attempts) <= _MOST_NAMED else None
+        line_of = {attempt_id: line for line, attempt_id in enumerate(attempts["attempt_id"].to_list())}
+        rows = attempts["rows"].to_numpy()
+        page_of = (np.cumsum(rows) // _PAGE_ROWS).astype(np.int32)
+        ids = list(line_of) if len(attempts) <= _MOST_NAMED else None
         start, stop = attempts.select(pl.min("first_at"), pl.max("finished_at")).row(0)
         scans, self._begun = (
             self._begun or self._scans(self._layout.between(start - _ROUNDING, stop + _ROUNDING), ids),
             [],
         )
-        frames = (
-            frame.with_columns(finished_at=timed).join(places, on="attempt_id").drop("attempt_id")
-            for timed, scan in scans
-            for frame in scan
-            if len(frame)
-        )
-        for _, page in paged(frames, _PAGE):
-            place = page[_PLACE]
-            whole = pl.col("finished_at").sum().over(_PLACE) == pl.lit(attempts["rows"].gather(place))
-            page = page.filter(whole).rename({_PLACE: "attempt_id"}).sort("attempt_id")
-            yield page.with_columns(finished_at=attempts["finished_at"].gather(page["attempt_id"]))
+
+        def numbered(frame: pl.DataFrame, timed: bool) -> pl.DataFrame:
+            runs = frame["attempt_id"].rle().struct.unnest()  # an attempt's rows tend to lie together
+            lines = np.array([line_of.get(id_, -1) for id_ in runs["value"].to_list()], dtype=np.int32)
+            line = np.repeat(lines, runs["len"].to_numpy())
+            frame = frame.with_columns(pl.Series(_PAGE, page_of[line]), attempt_id=line, finished_at=timed)
+            return frame if lines.min() >= 0 else frame.filter(line >= 0)
+
+        frames = (numbered(frame, timed) for timed, scan in scans for frame in scan if len(frame))
+        for page in paged(frames, _PAGE):
+            line = page["attempt_id"].to_numpy()
+            whole = np.bincount(line[page["finished_at"].to_numpy()], minlength=len(rows)) == rows
+            page = page.filter(whole[line])
+            if not page["attempt_id"].is_sorted():
+                page = page.sort("attempt_id")
+            yield page.with_columns(attempts["finished_at"].gather(page["attempt_id"]))
 
     def newest(self) -> float | None:
         """Roughly the latest finish time."""

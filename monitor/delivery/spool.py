@@ -7,25 +7,39 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-_IN_MEMORY_BYTES = 64 * 2**20
+_IN_MEMORY_BYTES = 128 * 2**20
+_CELL_BYTES = 8  # roughly
 
 
-def paged(frames: Iterable[pl.DataFrame], page: str) -> Iterator[tuple[int, pl.DataFrame]]:
+def paged(frames: Iterable[pl.DataFrame], page: str) -> Iterator[pl.DataFrame]:
     """Read all the frames, then give the rows of each value of the column `page`, in ascending order.
 
     The source is thus read in one scan, whatever its indexes, and is never kept waiting by the analysis. What
     does not fit in memory goes to a temporary file that has no name, and so goes when the process does.
     """
+    held: defaultdict[int, list[pl.DataFrame]] = defaultdict(list)
     extents: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+    room = _IN_MEMORY_BYTES
+    with tempfile.SpooledTemporaryFile(1) as file:  # so that no file is made until one is needed
         for frame in frames:
-            for (number,), piece in frame.partition_by(page, as_dict=True, include_key=False).items():
-                buffer = io.BytesIO()
-                piece.write_ipc_stream(buffer, compression="lz4")
-                extents[number].append((file.tell(), file.write(buffer.getbuffer())))
-        for number in sorted(extents):
-            pieces = []
+            room -= frame.height * frame.width * _CELL_BYTES
+            for number, piece in _split(frame, page):
+                if room >= 0:
+                    held[number].append(piece)
+                else:
+                    piece.write_ipc_stream(buffer := io.BytesIO(), compression="lz4")
+                    extents[number].append((file.tell(), file.write(buffer.getbuffer())))
+        for number in sorted({*held, *extents}):
+            pieces = held.pop(number, [])
             for start, size in extents[number]:
                 file.seek(start)
                 pieces.append(pl.read_ipc_stream(file.read(size)))
-            yield number, pl.concat(pieces, how="vertical_relaxed", rechunk=True)
+            yield pl.concat(pieces, how="vertical_relaxed", rechunk=True)
+
+
+def _split(frame: pl.DataFrame, page: str) -> list[tuple[int, pl.DataFrame]]:
+    if frame[page].n_unique() == 1:  # as in a table that is written in order
+        return [(frame[page][0], frame.drop(page))]
+    return [
+        (key[0], piece) for key, piece in frame.partition_by(page, as_dict=True, include_key=False).items()
+    ]

@@ -99,8 +99,12 @@ class Daemon:
             config = load(self._path)
             banks = read_banks(config)
             self._change_credentials(config)
-        except (InputError, RunError) as error:
-            log.error("the configuration was not reloaded; the previous one stays in force", error=str(error))
+        except Exception as error:  # whatever it is, the banks must stay watched
+            log.error(
+                "the configuration was not reloaded; the previous one stays in force",
+                error=str(error),
+                exc_info=not isinstance(error, InputError | RunError),
+            )
             self.core.health.reload_ok = False
             return
         configure_logs(config)

@@ -116,7 +116,7 @@ class Poller:
     def _look(self, row: RowMapping, *, sweep: bool, now: float) -> tuple[Source, Reach, Survey]:
         settings, asked = self._settings, time.monotonic()
         with self._watch.stage("sweep" if sweep else "fetch"):
-            source = Source(settings.source, settings.group_columns, stopping=self._stopping)
+            source = Source(settings.source, settings.columns, stopping=self._stopping)
             if self._is_first and not row["batches"]:
                 source.read_ahead()  # a new bank needs every row, whatever the census says
             self._is_first = False

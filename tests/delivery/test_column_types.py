@@ -3,7 +3,10 @@
 import uuid
 
 import pytest
+from sqlalchemy import Engine, event
 
+from monitor.config.load import load
+from monitor.delivery.source import Source
 from tests.sites import LENGTH, T0, Site, attempt, attempts
 
 TABLES = {
@@ -67,3 +70,29 @@ def test_one_odd_value_does_not_stop_the_stream(tmp_path, request, kind, change,
     site.sql(f"UPDATE responses SET {change} WHERE attempt_id = 'odd'")
     assert site.counted()[1] == 30
     assert site.status()[column] == 1
+
+
+@pytest.mark.parametrize("times", ["unix", "iso-offsets", "timestamp"])
+def test_a_poll_of_an_indexed_table_never_scans_it(tmp_path, times):
+    site, statements = Site(tmp_path, times=times), []
+    site.sql("CREATE INDEX by_time ON responses (finished_at)")
+    site.sql("CREATE INDEX by_attempt ON responses (attempt_id)")
+    site.add(attempts(range(20)))
+
+    def note(_connection, _cursor, statement, parameters, *_):
+        statements.append((statement, parameters))
+
+    event.listen(Engine, "before_cursor_execute", note)
+    try:
+        source = Source(load(site.path).banks[0].source)
+        assert sum(map(len, source.pages(source.attempts(T0)))) == 20 * LENGTH
+    finally:
+        event.remove(Engine, "before_cursor_execute", note)
+    with site.source.connect() as connection:
+        plans = [
+            str(connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", parameters).all())
+            for statement, parameters in statements
+            if "LIMIT" not in statement and "0 = 1" not in statement  # these stop at once
+        ]
+    assert len(plans) >= 5
+    assert [plan for plan in plans if "SCAN" in plan or "by_time" not in plan] == []
