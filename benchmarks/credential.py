@@ -1,4 +1,4 @@
-"""The monitor on real answers and times: the licensure exam of Cizek & Wollack (2017), as the R package LNIRT has it.
+"""The monitor on real answers and times: Cizek & Wollack's licensure exam, from the R package LNIRT.
 
     python benchmarks/credential.py FOLDER [--seeds 16] [--first-seed 9000]
 
@@ -44,7 +44,7 @@ def load(folder):
 def trial(data, seed, *, adaptive, timed, us_first=False, leak=False, resampled=0):
     """The items paged, the items leaked, and whether a `population_shift` fired.
 
-    With `leak`, 30% of the monitored candidates know five items drawn from the hardest quarter, and take half the time.
+    With `leak`, 30% of the monitored candidates know five items of the hardest quarter, in half the time.
     With `resampled`, that many batches of 1,000 are drawn from all candidates, with replacement.
     """
     rng = np.random.default_rng(seed)
@@ -88,9 +88,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=9000)
     options = parser.parse_args()
     data = load(options.folder)
-    print(
-        "| order | test | times | false pages: all runs (worst run) | leaks found | runs with `population_shift` |"
-    )
+    print("| order | test | times | false pages (worst run) | leaks found | runs with `population_shift` |")
     print("|---" * 6 + "|")
     for case, how in {
         "random": {},

@@ -154,9 +154,8 @@ def calibration(results):
     band = np.digitize(probability, edges)
     for k, (low, high) in enumerate(zip([0, *edges], [*edges, 1], strict=True)):
         if (inside := band == k).any():
-            print(
-                f"| {low} to {high} | {inside.sum():,} | {probability[inside].mean():.3f} | {known[inside].mean():.3f} |"
-            )
+            means = f"{probability[inside].mean():.3f} | {known[inside].mean():.3f}"
+            print(f"| {low} to {high} | {inside.sum():,} | {means} |")
 
 
 def main():

@@ -170,9 +170,8 @@ def main():
     parser.add_argument("--seeds", type=int, default=16)
     parser.add_argument("--first-seed", type=int, default=8000)
     options = parser.parse_args()
-    print(
-        "| disturbance | items paged | items with a drift warning | runs with `population_shift` |\n|---|---|---|---|"
-    )
+    print("| disturbance | items paged | items with a drift warning | runs with `population_shift` |")
+    print("|---" * 4 + "|")
     for name in options.disturbances or DISTURBANCES:
         jobs = [(name, options.first_seed + k, BATCHES) for k in range(options.seeds)]
         kinds = [kind for keys in trials.in_parallel(trial, jobs) for kind, _, _ in keys]

@@ -93,7 +93,8 @@ def calibrate_batch(
     versions = Counter(item for item, n in zip(batch.item_id, batch.responses.counts, strict=True) if n)
     if mixed := [item for item, n in versions.items() if n > 1]:
         raise InputError(f"item {mixed[0]} occurs in several versions; calibrate one version at a time")
-    codes, groups = None, ("all",)
+    codes = None
+    groups: tuple[str, ...] = ("all",)
     if group is not None:
         labels = batch.columns[group]
         codes, groups = labels.codes % (len(labels.names) + 1), (*labels.names, "")
@@ -187,5 +188,6 @@ def _require_linked(responses: Responses, anchors: Bools, item_id: Sequence[str]
     if len(apart):
         raise InputError(
             f"the design is unlinked: no chain of shared attempts or items joins item {item_id[0]} to item"
-            f" {item_id[apart[0]]}, so they have no common scale; add common items or anchors, or calibrate each part alone"
+            f" {item_id[apart[0]]}, so they have no common scale; add common items or anchors, or"
+            " calibrate each part alone"
         )

@@ -60,7 +60,7 @@ def advance(
         two_sided,
     ]
     alerted = (sums > limits.h) | (before.alerted & (sums > 0))
-    chart = replace(fed.where(~alerted.any(axis=1), withheld), sums=sums, alerted=alerted)
+    chart = replace(fed.where(alerted.sum(axis=1) == 0, withheld), sums=sums, alerted=alerted)
     return replace(watch, chart=chart.where(~watch.learning, before)), shift
 
 

@@ -58,7 +58,7 @@ def hold_against_file(state: State, rows: Ints, evidence: Evidence, *, mean_abil
 
 
 def level(evidence: Evidence, mean: Floats, covariance: Floats) -> tuple[Floats, Floats, Floats]:
-    """Where each item was given: the shift of its logit, the variance of that, and the curve's logistic part."""
+    """Where each item was given: its logit's shift, the variance of that, and the curve's logistic part."""
     score, variance = evidence.residual(covariance)
     information = np.maximum(evidence.information[:, 1, 1], 1e-9)
     psi, _ = curves.logistic((mean * evidence.given_at).sum(axis=1))

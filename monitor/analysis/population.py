@@ -1,4 +1,4 @@
-"""Notices that the candidates have changed, and lets the baselines follow, so that no item is blamed for it."""
+"""Notices that the candidates have changed, and lets the baselines follow, so that no item is blamed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

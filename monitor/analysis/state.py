@@ -67,7 +67,7 @@ class Chart(PerItem):
 
 @dataclass(frozen=True, eq=False)
 class Opening(PerItem):
-    """How the first live responses stand to the item file: the evidence for a leak older than the monitoring."""
+    """How the first live responses stand to the item file: the evidence for a leak that came before."""
 
     origin: Floats  # the file's (a, d) when monitoring began
     origin_covariance: Floats

@@ -11,7 +11,7 @@ from monitor.model.arrays import Bools, Ints
 
 @dataclass(frozen=True, eq=False)
 class PerItem:
-    """Each field is an array with items along its first axis, or another such record. Never changed in place."""
+    """Each field is an array with items first, or another such record. None is ever changed in place."""
 
     def take(self, rows: Ints | Bools) -> Self:
         return self._combine(lambda mine: mine[rows])

@@ -78,7 +78,8 @@ def first_alarm(alarms: Bools) -> Ints:
 def delays(first: Ints, truth: Truth, among: Bools, *, patience: int) -> Ints:
     """Batches to the alarm, the leak's first included, for the rated leaks in `among`.
 
-    A leak not found within `patience` batches counts as one more. An item with an alarm before its leak is left out.
+    A leak not found within `patience` batches counts as one more. An item with an alarm before its
+    leak is left out.
     """
     counted = among & truth.rated & (truth.onset > 0) & ((first == 0) | (first >= truth.onset))
     return np.where(first > 0, np.minimum(first - truth.onset + 1, patience + 1), patience + 1)[counted]

@@ -38,7 +38,7 @@ def threshold(*, k: float, false_alarms: float, points: int = 100) -> float:
 
 
 def _kernel(k: float, h: float) -> Floats:
-    """Transitions among 0 and Gauss-Legendre nodes on (0, h): Page's (1954) integral equation, discretized."""
+    """Transitions among 0 and Gauss-Legendre nodes on (0, h), for Page's (1954) integral equation."""
     nodes, weights = np.polynomial.legendre.leggauss(20 + int(2 * h))
     nodes, weights = (nodes + 1) * h / 2, weights * h / 2
     start = np.concatenate([[0], nodes])[:, None]

@@ -1,4 +1,4 @@
-"""The covariance of MML estimates, from the cross-products of attempts' scores (Veerkamp & Glas, 2000, eq. 11)."""
+"""The covariance of MML estimates, from cross-products of scores (Veerkamp & Glas, 2000, eq. 11)."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ _MOST_GROUP_DIRECTIONS = 50
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """The covariance of all items' (a, d): blocks `own` on the diagonal, plus `shared` `weights` `shared`'."""
+    """Of all items' (a, d): the blocks `own` on the diagonal, plus `shared` `weights` `shared`'."""
 
     own: Floats  # items x 2 x 2
     shared: Floats  # items x 2 x directions
@@ -54,11 +54,12 @@ def covariance(fit: mml.Fit) -> Covariance:
         mml.item_scores(posterior), posterior.nodes ** np.array([[1], [0]])
     ).astype(float)
     sums = (
-        np.bincount(responses.item, product, responses.n_items)
+        np.bincount(responses.item, product, responses.n_items).astype(float)
         for product in (by_slope**2, by_slope * by_intercept, by_intercept**2)
     )
     blocks = problem.hold_fixed(pairs.symmetric(*sums) + problem.prior.precision)
 
+    directions: Floats
     n_free = int(problem.free.sum())
     if n_free <= min(responses.n_attempts / _ATTEMPTS_PER_PARAMETER, _MOST_PARAMETERS):
         directions = np.eye(problem.free.size)[:, problem.free.ravel()].reshape(responses.n_items, 2, n_free)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.model.arrays import Floats, Ints
+from monitor.model.arrays import Bools, Floats, Ints
 from monitor.model.per_item import PerItem
 from monitor.stats import curves, pairs
 from monitor.stats.ability import Posterior
@@ -25,7 +25,7 @@ class Evidence(PerItem):
     information: Floats
 
     def update(self, mean: Floats, covariance: Floats) -> tuple[Floats, Floats, Floats]:
-        """One Laplace step for a normal belief with this mean: its new mean and covariance, and the log evidence."""
+        """One Laplace step for a normal belief: its new mean and covariance, and the log evidence."""
         after = pairs.inverse(pairs.inverse(covariance) + self.information)
         narrowing = np.log(pairs.determinant(after) / pairs.determinant(covariance))
         marginal = self.log_likelihood + (pairs.quadratic(after, self.score) + narrowing) / 2
@@ -51,7 +51,7 @@ class ItemResponses:
     """A batch's responses, item after item. Every item must have at least one."""
 
     def __init__(self, posterior: Posterior, items: Floats, guessing: Floats) -> None:
-        """`items` are the parameters behind `posterior`: the likelihood is exact there, and its logit linear around them."""
+        """The likelihood is exact at `items`, which gave `posterior`; its logit is linear around them."""
         responses = posterior.design.responses
         self.order = np.argsort(responses.item.astype(np.min_scalar_type(responses.n_items)), kind="stable")
         self.counts = responses.counts
@@ -120,11 +120,10 @@ class ItemResponses:
         change = self._by_slope * self._spread32(slope) + self._by_intercept * self._spread32(intercept)
         return succeed + change * by_logit * succeed * fail
 
-    def group_totals(self, values: Floats, group: Ints, n_groups: int) -> Floats:
+    def group_totals(self, values: Floats | Bools, group: Ints, n_groups: int) -> Floats:
         """Sums by item and group; `group` is per response."""
-        return np.bincount(self.item * n_groups + group, values, len(self.counts) * n_groups).reshape(
-            -1, n_groups
-        )
+        totals = np.bincount(self.item * n_groups + group, values, len(self.counts) * n_groups)
+        return totals.astype(float).reshape(-1, n_groups)
 
     def _chances(self, items: Floats, known_share: float) -> tuple[Floats, Floats, Floats]:
         """P(right), P(wrong), and the derivative of their log ratio by the logit."""

@@ -45,7 +45,7 @@ def others_ratio(responses: ItemResponses, ratios: Floats, membership: Floats) -
 
 
 def gain(responses: ItemResponses, ratios: Floats, others: Floats, *, share: float) -> Floats:
-    """Rows of `ratios` x items: the log likelihood ratio of "known to the ring" against "to scattered candidates".
+    """Rows of `ratios` x items: the log likelihood ratio of the ring against scattered candidates.
 
     `ratios` must come from the honest curve and times that go with this share.
     """

@@ -23,7 +23,7 @@ def _faster_by(chances: dict[int, float]) -> Floats:
     return np.sum([p * np.eye(BINS)[np.clip(bins - k, 0, BINS - 1)] for k, p in chances.items()], axis=0)
 
 
-# From memory, most answers take half the time. A larger gain is the easier to find, so it needs little weight.
+# From memory, most answers take half the time. A larger gain is easier to find, so it needs little weight.
 _FROM_MEMORY = _faster_by({0: 0.01, 1: 0.08, 2: 0.8, 3: 0.07, 4: 0.02, 5: 0.01, 6: 0.01})
 _RETIMINGS = np.stack(
     [
@@ -69,7 +69,7 @@ class TimeModel(PerItem):
 
 
 def speed_ratio(honest: Floats, item: Ints, bins: Ints) -> Floats:
-    """For each response: how much likelier its time is from memory than under its item's `honest` histogram."""
+    """For each response: how much likelier its time is from memory than by its item's histogram."""
     table = np.ones((len(honest), BINS + 1), np.float32)  # the last column is for "no time"
     table[:, :BINS] = honest @ _FROM_MEMORY / honest
     return table.ravel().take(item * (BINS + 1) + bins)
