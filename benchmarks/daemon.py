@@ -110,7 +110,7 @@ def backlog(folder: Path, kind: str = "sqlite") -> None:
 
 def flat(folder: Path) -> None:
     test = programme(batch_size=100, test_length=20)
-    site = make_site(folder, test, source={"poll": "0.1s", "sweep": "1s", "settle": 0})
+    site = make_site(folder, test, source={"poll": "0.1s", "sweep": "3s", "settle": 0})
     print("| batches | median time a batch | resident memory | state database |\n|---|---|---|---|")
     with site.daemon() as daemon:
         for last in range(100, 2001, 100):

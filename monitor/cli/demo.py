@@ -5,6 +5,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -64,10 +65,15 @@ def demo(
         say(f"The daemon is running. Its pages: {url}")
         alerts = _play(stage, daemon, requests, pace)
         say("\nWhat was planted, and what the daemon found:")
-        print_rows(stage.score(alerts), ("item_id", "planted", "from_batch", "found"), format)
+        rows = stage.score(alerts)
+        print_rows(rows, ("item_id", "planted", "from_batch", "found"), format)
         sys.stdout.flush()
+        if any(row["planted"] == "nothing" and "drift" in str(row["found"]) for row in rows):
+            say("Drift is a warning: a clean item has a 1% chance of one in each direction in 100 batches.")
         if folder:
-            say(f"\nNext: catmon explain {stage.programme.leaks[0].item_id} -c {stage.config_path}")
+            say(
+                f"\nNext: catmon explain {stage.programme.leaks[0].item_id} -c {quote(str(stage.config_path))}"
+            )
         if keep_serving:
             say(f"\nStill serving {url}; Ctrl-C stops it.")
             while not requests.stop:

@@ -87,13 +87,13 @@ class Demo:
 
 def _programme(rng: np.random.Generator) -> Programme:
     truth = rasch_bank(rng)
-    groups = {"M": Group(0.6), "F": Group(0.4)}
-    clean = Programme(truth, calibrated(truth, rng, responses_per_item=1000), timed=True, groups=groups)
-    # Thieves take the items that they are shown, so the faults go to items that the test gives often.
-    counts = clean.batch(1, rng).batch.responses.counts
-    often = [truth.item_id[item] for item in rng.permutation(np.flatnonzero(counts >= np.median(counts)))]
-    return replace(
-        clean,
+    # Thieves take the items that they are shown, so the faults go to items near the candidates' ability.
+    often = [truth.item_id[item] for item in rng.permutation(np.flatnonzero(np.abs(truth.b - 0.3) < 0.6))]
+    return Programme(
+        truth,
+        calibrated(truth, rng, responses_per_item=1000),
+        timed=True,
+        groups={"M": Group(0.6), "F": Group(0.4)},
         leaks=[Leak(often.pop(), first_batch, share) for first_batch, share in _LEAKS.items()],
         shifts=[Shift(often.pop(), 12, 0.8), Shift(often.pop(), 1, 0.7, group="F")],
     )
