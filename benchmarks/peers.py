@@ -35,9 +35,9 @@ SIZES = {
     "large": ("1pl", 2_000, 20_000, 60),
 }
 DESIGNS = {"adaptive": "information", "random": "random"}
-# An item needs this many of each score: R mirt refuses one with a single score, and with few the
-# likelihood may have no maximum to agree on.
-LEAST_OF_EACH = 10
+# An item needs this many of each score. R mirt refuses one with a single score. With few, a slope's
+# maximum can lie at 30 or beyond; we hold it back by a prior, and so would not be solving the same problem.
+LEAST_OF_EACH = {"1pl": 10, "2pl": 50}
 REACHED = 0.5  # below the maximum log likelihood: what one parameter costs when one standard error off
 BUDGET = 10  # seconds, after which a program is not repeated
 NODES = np.linspace(-6, 6, 121)
@@ -75,7 +75,7 @@ def simulate(size, design, seed):
     programme = Programme(bank, bank, length, attempts, selection=DESIGNS[design])
     responses = programme.batch(1, rng).batch.responses
     right = np.bincount(responses.item, responses.score, n_items)
-    usable = np.minimum(right, responses.counts - right) >= LEAST_OF_EACH
+    usable = np.minimum(right, responses.counts - right) >= LEAST_OF_EACH[model]
     responses, _ = responses.where(usable[responses.item]).compact()
     return Data(model, responses.attempt, responses.item, responses.score)
 
