@@ -71,9 +71,8 @@ def demo(
         if any(row["planted"] == "nothing" and "drift" in str(row["found"]) for row in rows):
             say("Drift is a warning: a clean item has a 1% chance of one in each direction in 100 batches.")
         if folder:
-            say(
-                f"\nNext: catmon explain {stage.programme.leaks[0].item_id} -c {quote(str(stage.config_path))}"
-            )
+            leaked = stage.programme.leaks[0].item_id
+            say(f"\nNext: catmon explain {leaked} -c {quote(str(stage.config_path))}")
         if keep_serving:
             say(f"\nStill serving {url}; Ctrl-C stops it.")
             while not requests.stop:
