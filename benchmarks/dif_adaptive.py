@@ -5,8 +5,8 @@ import argparse
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from monitor.analysis.dif_check import check
-from monitor.analysis.dif_replay import DifReplay
+from monitor.analysis.dif.check import check
+from monitor.analysis.dif.replay import DifReplay
 from monitor.analysis.readings import readings
 from monitor.analysis.state import start
 from monitor.analysis.step import step

@@ -11,7 +11,7 @@ import numpy as np
 from dif_exam import FOCAL, GROUPS, ITEMS, exam, large_shifts
 from threadpoolctl import threadpool_limits
 
-from monitor.analysis.dif_check import check
+from monitor.analysis.dif.check import check
 from monitor.config.dif import DifMethod
 from monitor.model.batch import Labels
 

@@ -11,9 +11,9 @@ from dif_exam import FOCAL, ITEMS, exam, large_shifts
 from statsmodels.stats.contingency_tables import StratifiedTable
 from threadpoolctl import threadpool_limits
 
-from monitor.analysis.dif_check import check
-from monitor.analysis.dif_groups import split
-from monitor.analysis.dif_mh import compare_matched, match
+from monitor.analysis.dif.check import check
+from monitor.analysis.dif.groups import split
+from monitor.analysis.dif.mh import compare_matched, match
 from monitor.config.dif import DifMethod
 
 METHOD = DifMethod(groups=[{"column": "group", "reference": "1"}])

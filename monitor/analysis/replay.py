@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from monitor.analysis.dif_replay import DifReplay
-from monitor.analysis.dif_results import Check
+from monitor.analysis.dif.replay import DifReplay
+from monitor.analysis.dif.results import Check
 from monitor.analysis.findings import findings
 from monitor.analysis.readings import readings
 from monitor.analysis.state import start

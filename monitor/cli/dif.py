@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from monitor.analysis.dif_results import Check, ItemResult
+from monitor.analysis.dif.results import Check, ItemResult
 from monitor.cli import file_options as files
 from monitor.cli.dif_output import Row, print_check
 from monitor.cli.options import DEFAULT_CONFIG, BankOption, ConfigOption, Format, FormatOption
@@ -103,7 +103,7 @@ def dif(
         option = "group" if key in ("groups", "column") else key.replace("_", "-")
         raise InputError(f"--{option}: {first['msg'].removeprefix('Value error, ')}") from None
 
-    from monitor.analysis.dif_check import check
+    from monitor.analysis.dif.check import check
 
     bank = files.read_bank(items, model=model, scaling=scaling)
     batch = files.read_file(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from monitor.analysis.dif_results import ItemResult
+from monitor.analysis.dif.results import ItemResult
 from monitor.cli.options import Format
 from monitor.cli.output import print_rows, say
 

@@ -10,9 +10,9 @@ from dataclasses import replace
 import structlog
 from sqlalchemy import Connection, Engine, RowMapping
 
-from monitor.analysis.dif_check import scheduled_check
-from monitor.analysis.dif_findings import is_current
-from monitor.analysis.dif_schedule import Plan, plan_by_count, plan_by_time
+from monitor.analysis.dif.check import scheduled_check
+from monitor.analysis.dif.findings import is_current
+from monitor.analysis.dif.schedule import Plan, plan_by_count, plan_by_time
 from monitor.config.dif import DifSettings
 from monitor.config.root import BankSettings
 from monitor.store import dif_commit, dif_window

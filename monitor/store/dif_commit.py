@@ -6,8 +6,8 @@ from dataclasses import asdict, fields, replace
 import numpy as np
 from sqlalchemy import Connection, select
 
-from monitor.analysis.dif_findings import dif_findings, is_current
-from monitor.analysis.dif_results import Check, ItemResult
+from monitor.analysis.dif.findings import dif_findings, is_current
+from monitor.analysis.dif.results import Check, ItemResult
 from monitor.store import dif_results as stored
 from monitor.store.alerts import Changes, move, open_alerts, reconcile
 from monitor.store.bulk import insert_columns

@@ -2,8 +2,8 @@
 
 from sqlalchemy import Connection, delete, insert, select
 
-from monitor.analysis.dif_schedule import is_needed
-from monitor.analysis.dif_window import pack
+from monitor.analysis.dif.schedule import is_needed
+from monitor.analysis.dif.window import pack
 from monitor.config.dif import DifSettings
 from monitor.model.batch import Batch
 from monitor.model.readings import ItemReadings

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from typer.testing import CliRunner
 
 from monitor.analysis.changes import retire
-from monitor.analysis.dif_replay import DifReplay
+from monitor.analysis.dif.replay import DifReplay
 from monitor.analysis.readings import readings
 from monitor.analysis.state import start
 from monitor.analysis.step import step

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from monitor.analysis.dif_groups import Groups
-from monitor.analysis.dif_irt import GroupFit, ItemModel, compare_fits, fit_group
-from monitor.analysis.dif_mh import Matched, Matching, compare_matched
-from monitor.analysis.dif_results import Comparison, ItemResult
+from monitor.analysis.dif.groups import Groups
+from monitor.analysis.dif.irt import GroupFit, ItemModel, compare_fits, fit_group
+from monitor.analysis.dif.mh import Matched, Matching, compare_matched
+from monitor.analysis.dif.results import Comparison, ItemResult
 from monitor.config.dif import DifMethod
 from monitor.model.arrays import Bools
 from monitor.model.batch import Batch

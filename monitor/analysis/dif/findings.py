@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from monitor.analysis.dif_groups import label_key
-from monitor.analysis.dif_results import Check
+from monitor.analysis.dif.groups import label_key
+from monitor.analysis.dif.results import Check
 from monitor.model.finding import Finding
 
 _SIZE = {"A": "small", "B": "moderate", "C": "large"}

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from monitor.analysis.dif_window import join, pack
+from monitor.analysis.dif.window import join, pack
 from monitor.analysis.readings import readings
 from monitor.analysis.state import start
 from monitor.simulation.banks import rasch_bank

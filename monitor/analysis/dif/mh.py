@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from monitor.analysis.dif_irt import ItemModel
+from monitor.analysis.dif.irt import ItemModel
 from monitor.config.dif import DifMethod
 from monitor.model.arrays import Bools, Ints
 from monitor.model.responses import Responses

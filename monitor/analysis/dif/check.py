@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.analysis.dif_column import Material, compare_groups, testable_groups, too_small
-from monitor.analysis.dif_groups import Groups, split
-from monitor.analysis.dif_irt import choose_model, item_model
-from monitor.analysis.dif_mh import match
-from monitor.analysis.dif_results import Check, Comparison, ItemResult
-from monitor.analysis.dif_rule import judge, with_cutscores
-from monitor.analysis.dif_window import join
+from monitor.analysis.dif.column import Material, compare_groups, testable_groups, too_small
+from monitor.analysis.dif.groups import Groups, split
+from monitor.analysis.dif.irt import choose_model, item_model
+from monitor.analysis.dif.mh import match
+from monitor.analysis.dif.results import Check, Comparison, ItemResult
+from monitor.analysis.dif.rule import judge, with_cutscores
+from monitor.analysis.dif.window import join
 from monitor.config.dif import DifMethod
 from monitor.model.bank import Bank
 from monitor.model.batch import Batch

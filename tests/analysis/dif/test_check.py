@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.analysis import dif_mh
-from monitor.analysis.dif_check import check
-from monitor.analysis.dif_findings import dif_findings
+from monitor.analysis.dif import mh
+from monitor.analysis.dif.check import check
+from monitor.analysis.dif.findings import dif_findings
 from monitor.config.dif import DifMethod
 from tests.dif_data import BY_GROUP, adaptive, batch_of, scores_of
 
@@ -95,7 +95,7 @@ def test_groups_counted_a_few_at_a_time_give_the_same_figures(monkeypatch):
     labels = ["R", "a", "b", "c"] * 100
     batch = batch_of(scores_of(labels), group=labels)
     at_once = figures(run(batch))
-    monkeypatch.setattr(dif_mh, "_CELLS", 1)
+    monkeypatch.setattr(mh, "_CELLS", 1)
     assert figures(run(batch)) == at_once
 
 

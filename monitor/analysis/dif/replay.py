@@ -2,11 +2,11 @@
 
 import math
 
-from monitor.analysis.dif_check import scheduled_check
-from monitor.analysis.dif_findings import dif_findings, is_current
-from monitor.analysis.dif_results import Check
-from monitor.analysis.dif_schedule import is_needed, range_end
-from monitor.analysis.dif_window import pack
+from monitor.analysis.dif.check import scheduled_check
+from monitor.analysis.dif.findings import dif_findings, is_current
+from monitor.analysis.dif.results import Check
+from monitor.analysis.dif.schedule import is_needed, range_end
+from monitor.analysis.dif.window import pack
 from monitor.config.dif import DifSettings
 from monitor.model.batch import Batch
 from monitor.model.errors import InputError

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.analysis.dif_groups import label_key
-from monitor.analysis.dif_results import Comparison, Concordance, ItemResult
+from monitor.analysis.dif.groups import label_key
+from monitor.analysis.dif.results import Comparison, Concordance, ItemResult
 from monitor.config.dif import DifMethod
 from monitor.model.arrays import Floats
 from monitor.stats import concordance

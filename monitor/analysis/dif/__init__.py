@@ -1,0 +1,1 @@
+"""The DIF check: a pure function of a range of batches."""
