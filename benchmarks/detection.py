@@ -20,6 +20,8 @@ from monitor.stats import curves, shares
 
 PATIENCE = 30
 ORACLE_SHARE = 0.1
+SCORES_ONLY = "-scores-only"  # after the name of a timed scenario: the same responses, with the times ignored
+NAMES = [*SCENARIOS, "timed-no-speed-up" + SCORES_ONLY]
 FALSE_RATE = 0.02  # at which the methods are compared
 
 
@@ -37,7 +39,8 @@ class Trial:
 def trial(job):
     name, seed, with_published = job
     rng = np.random.default_rng(seed)
-    scenario = SCENARIOS[name](rng)
+    scenario = SCENARIOS[name.removesuffix(SCORES_ONLY)](rng)
+    settings = AnalysisSettings(disclosure={"use_seconds": not name.endswith(SCORES_ONLY)})
     programme, n = scenario.programme, len(scenario.programme.bank)
     listing, slopes = Listing.of(programme.bank), programme.bank.model != "1pl"
     row = {item: k for k, item in enumerate(programme.bank.item_id)}
@@ -45,7 +48,7 @@ def trial(job):
     series = {key: np.full((scenario.batches, n), np.nan, np.float32) for key in names}
     true_share = np.zeros((scenario.batches, n), np.float32)
     given, paged, at_page, shifted = np.zeros(n), np.zeros(n, bool), [], False
-    for j, (simulated, outcome) in enumerate(trials.run(scenario, AnalysisSettings(), rng)):
+    for j, (simulated, outcome) in enumerate(trials.run(scenario, settings, rng)):
         watch, responses = outcome.state.items.watch, simulated.batch.responses
         belief = leaks.verdict(watch.leak)
         series["log odds"][j] = np.log(belief.probability + 1e-30) - np.log(1 - belief.probability + 1e-30)
@@ -160,7 +163,7 @@ def calibration(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", help=", ".join(SCENARIOS))
+    parser.add_argument("scenarios", nargs="*", help=", ".join(NAMES))
     parser.add_argument("--seeds", type=int, default=16)
     parser.add_argument("--first-seed", type=int, default=7000)
     parser.add_argument(
@@ -168,7 +171,7 @@ def main():
     )
     options = parser.parse_args()
     for_calibration = []
-    for name in options.scenarios or SCENARIOS:
+    for name in options.scenarios or NAMES:
         jobs = [(name, options.first_seed + k, not options.no_published) for k in range(options.seeds)]
         bar = {"console": Console(stderr=True), "transient": True, "disable": not sys.stderr.isatty()}
         results = list(track(trials.in_parallel(trial, jobs), name, total=len(jobs), **bar))

@@ -48,7 +48,7 @@ class Movement:
 
 
 def explain(shift: Floats, variance: Floats, psi: Floats) -> Movement:
-    """`shift` is in logits, positive when easier. `psi` is the curve's logistic part where it was measured."""
+    """`shift` is in logits, positive when easier. `psi` is the logistic part where it was measured."""
     order = np.argsort(shift)
     weight = np.cumsum(1 / (variance[order] + 0.01))
     median = shift[order][np.searchsorted(weight, weight[-1] / 2)]

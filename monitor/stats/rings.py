@@ -70,5 +70,7 @@ def knowing(ratio: Floats, share: Floats | float) -> Floats:
 
 def sets(joined: Bools) -> list[Ints]:
     """The connected sets of two or more, given which pairs are joined."""
+    if not np.triu(joined, 1).any():
+        return []
     n, part = connected_components(joined, directed=False)
     return [members for k in range(n) if len(members := np.flatnonzero(part == k)) > 1]
