@@ -64,7 +64,9 @@ def advance(
     return replace(watch, chart=chart.where(~watch.learning, before)), shift
 
 
-def track_difficulty(watch: Watch, estimate: Floats, evidence: Evidence) -> tuple[Watch, Floats, Floats]:
+def track_difficulty(
+    watch: Watch, estimate: Floats, evidence: Evidence, at_baseline: Evidence
+) -> tuple[Watch, Floats, Floats]:
     """Also gives each item's difficulty by this batch alone, at its baseline's slope, and its standard error.
 
     `evidence` is taken at `estimate`. One Newton step from there undoes the tie to the baseline.
@@ -73,7 +75,8 @@ def track_difficulty(watch: Watch, estimate: Floats, evidence: Evidence) -> tupl
     information, slope = evidence.information[:, 1, 1] + 0.25, np.abs(chart.mean[:, 0])
     shift = ((estimate - chart.mean) * evidence.given_at).sum(axis=1) + evidence.score[:, 1] / information
     b, se_b = curves.difficulty(chart.mean) - shift / slope, 1 / (slope * np.sqrt(information))
-    recent_b = chart.recent_b + (b - chart.recent_b) * information / (information + _RECENT_INFORMATION)
+    weight = np.maximum(information, at_baseline.information[:, 1, 1])  # the first vanishes if all are right
+    recent_b = chart.recent_b + (b - chart.recent_b) * weight / (weight + _RECENT_INFORMATION)
     return replace(watch, chart=replace(chart, recent_b=recent_b)), b, se_b
 
 

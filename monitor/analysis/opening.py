@@ -52,7 +52,8 @@ def hold_against_file(state: State, rows: Ints, evidence: Evidence, *, mean_abil
     covariance[rows[first], 1, 1] += state.stray**2
     whole = replace(whole, chart=replace(whole.chart, covariance=covariance))
     shift, variance, _ = level(evidence, chart.mean, chart.covariance)
-    outlying = np.maximum(shift**2 - 6 * variance, 0)
+    # One surprising answer says little about a level, however far a step from it would lead.
+    outlying = np.clip(shift**2 - 6 * variance, 0, 1) * (variance < 1)
     allowance = misfit + pairs.symmetric(0.0, 0.0, (state.stray**2 + outlying) * watch.from_file)
     return Opened(state.with_watch(replace(whole, leak=replace(whole.leak, opening=record))), allowance, news)
 

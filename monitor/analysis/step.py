@@ -60,7 +60,7 @@ def step(state: State, batch: Batch, settings: AnalysisSettings) -> Outcome:
 
     # The chart.
     at_estimate = by_item.evidence(fit.parameters.items)
-    watch, b, se_b = charting.track_difficulty(watch, fit.parameters.items, at_estimate)
+    watch, b, se_b = charting.track_difficulty(watch, fit.parameters.items, at_estimate, evidence)
     watch, shift = charting.advance(watch, state, rows, responses, evidence, settings.cusum)
     watch = charting.learn(watch, fit.parameters.items, at_estimate)
 

@@ -13,6 +13,7 @@ from monitor.model.per_item import PerItem
 from monitor.stats import curves, pairs
 from monitor.stats.ability import Posterior
 
+_LONGEST_STEP = 1.0  # logits
 _FLATTENING = 0.45  # E logistic(x + e) is close to logistic(x / sqrt(1 + 0.45 var e))
 
 
@@ -28,8 +29,11 @@ class Evidence(PerItem):
         """One Laplace step for a normal belief: its new mean and covariance, and the log evidence."""
         after = pairs.inverse(pairs.inverse(covariance) + self.information)
         narrowing = np.log(pairs.determinant(after) / pairs.determinant(covariance))
-        marginal = self.log_likelihood + (pairs.quadratic(after, self.score) + narrowing) / 2
-        return mean + pairs.times(after, self.score), after, marginal
+        step = pairs.times(after, self.score)
+        # The quadratic holds only nearby, so a long step is cut short, and credited for the part taken.
+        part = np.minimum(_LONGEST_STEP / np.maximum(self._length(step), 1e-30), 1)
+        gain = (part - part**2 / 2) * (step * self.score).sum(axis=-1)
+        return mean + part[..., None] * step, after, self.log_likelihood + gain + narrowing / 2
 
     def residual(self, covariance: Floats) -> tuple[Floats, Floats]:
         """The score for the intercept, and its variance when (a, d) is itself uncertain by `covariance`.
@@ -45,6 +49,11 @@ class Evidence(PerItem):
     def given_at(self) -> Floats:
         """Rows of (theta, 1), at the information-weighted ability: times (a, d), the logit there."""
         return self.information[:, 1] / np.maximum(self.information[:, 1, 1:], 1e-30)
+
+    def _length(self, step: Floats) -> Floats:
+        """The root mean square change of the responses' logits."""
+        squares = pairs.quadratic(self.information, step) / np.maximum(self.information[..., 1, 1], 1e-30)
+        return np.sqrt(np.abs(squares))
 
 
 class ItemResponses:

@@ -1,14 +1,20 @@
+import importlib
+import pkgutil
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy.exc import DBAPIError
 
 from monitor.model.errors import RunError
+from monitor.store import tables
 from monitor.store.database import REVISION, NoStateError, open_for_reading, open_for_writing
 from monitor.store.tables.base import metadata
 
 
 def test_the_migrations_end_at_the_schema_that_the_code_expects(state_url):
+    for module in pkgutil.iter_modules(tables.__path__):
+        importlib.import_module(f"{tables.__name__}.{module.name}")
     with open_for_writing(state_url).connect() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "catmon_version"})
         assert context.get_current_revision() == REVISION
