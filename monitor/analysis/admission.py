@@ -12,14 +12,12 @@ from monitor.stats import curves
 
 
 def admit(state: State, batch: Batch) -> tuple[State, Responses, Ints]:
-    """The state with a row for everything in the batch; the responses, with items numbered along the rows given."""
+    """The state with a row for everything in the batch, the responses, and the rows of their items."""
     given = np.flatnonzero(batch.responses.counts).tolist()
     keys = [(batch.item_id[j], batch.item_version[j]) for j in given]
     row_of = _rows(state)
     if not all(key in row_of and state.items.version_seen[row_of[key]] for key in keys):
-        first = np.full(batch.responses.n_items, len(batch))
-        np.minimum.at(first, batch.responses.item, batch.responses.attempt)
-        state = _make_rows(state, [key for _, key in sorted(zip(first[given].tolist(), keys, strict=True))])
+        state = _make_rows(state, batch)
         row_of = _rows(state)
     number = np.zeros(batch.responses.n_items, np.intp)
     # A response without a version, to an item that has had one, belongs to the newest.
@@ -42,11 +40,32 @@ def _rows(state: State) -> dict[tuple[str, str], int]:
     return {key: row for row, key in enumerate(zip(state.item_id, state.item_version, strict=True))}
 
 
-def _make_rows(state: State, keys: list[tuple[str, str]]) -> State:
-    """`keys` are the batch's (id, version) in order of appearance."""
+def _versions_given(state: State, batch: Batch) -> tuple[list[tuple[str, str]], bool]:
+    """The batch's (id, version) in order of appearance, and whether the source names versions throughout.
+
+    A source may begin to do so within a batch, or one server at a time. Its attempts without any
+    version then say nothing about the versions of known items.
+    """
+    responses = batch.responses
+    named = np.array([bool(version) for version in batch.item_version])
+    in_attempt = np.bincount(responses.attempt, named[responses.item], len(batch))
+    throughout = bool(((in_attempt == responses.lengths) & (in_attempt > 1)).any())
+    telling = np.bincount(responses.item, in_attempt[responses.attempt], responses.n_items) > 0
+    first = np.full(responses.n_items, len(batch))
+    np.minimum.at(first, responses.item, responses.attempt)
+    order = sorted(
+        (first[j], batch.item_id[j], batch.item_version[j])
+        for j in np.flatnonzero(responses.counts).tolist()
+        if telling[j] or not throughout or batch.item_id[j] not in state.newest
+    )
+    return [(item, version) for _, item, version in order], throughout
+
+
+def _make_rows(state: State, batch: Batch) -> State:
+    keys, throughout = _versions_given(state, batch)
     ids, versions = list(state.item_id), list(state.item_version)
     seen = state.items.version_seen.copy()
-    if not any(versions) and len(keys) > 1 and all(version for _, version in keys):
+    if throughout and not any(versions):
         seen[:] = False  # the source has begun to name versions; no item has changed
     known, newest = set(_rows(state)), dict(state.newest)
     superseded = []

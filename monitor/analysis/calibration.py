@@ -10,15 +10,17 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from monitor.analysis.coding import encode, encode_responses
+from monitor.analysis.coding import encode_groups, encode_responses
 from monitor.model.arrays import Bools, Floats, Ints
 from monitor.model.bank import Bank
 from monitor.model.batch import Batch
 from monitor.model.errors import InputError
 from monitor.model.kinds import Model
 from monitor.model.responses import Responses
-from monitor.stats import curves, errors, mml
+from monitor.stats import curves, errors, linking, mml
 from monitor.stats.starting import starting_values
+
+_POINTS = (5, 1001)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +72,13 @@ def calibrate(
     group gets its own ability distribution. `anchors` are items whose parameters stay fixed and set
     the scale. `points` is the number of quadrature nodes, by default as many as the test's length needs.
     """
-    responses, names, first_rows = encode_responses(attempt_id, item_id, score)
-    if group is None:
-        return _calibrate(responses, names, model, guessing, None, ("all",), anchors, tolerance, points)
-    codes, groups = encode(group, name="group")
-    if len(codes) != len(np.asarray(score)):
-        raise InputError("group must have one entry for each response")
-    return _calibrate(
-        responses, names, model, guessing, codes[first_rows], groups, anchors, tolerance, points
-    )
+    if not tolerance > 0:
+        raise InputError(f"tolerance is {tolerance}; expected a number above 0")
+    if points is not None and not _POINTS[0] <= points <= _POINTS[1]:
+        raise InputError(f"points is {points}; expected a number from {_POINTS[0]} to {_POINTS[1]}")
+    responses, names, attempt = encode_responses(attempt_id, item_id, score)
+    codes, groups = (None, ("all",)) if group is None else encode_groups(group, attempt)
+    return _calibrate(responses, names, model, guessing, codes, groups, anchors, tolerance, points)
 
 
 def calibrate_batch(
@@ -129,15 +129,17 @@ def _calibrate(
 
     c = np.full(len(item_id), guessing if model == "3pl" else 0.0)
     start, fixed, rows = starting_values(responses, c), np.zeros(len(item_id), bool), []
+    stretch, shift = 1.0, 0.0  # from the scale of the fit, where ability starts as N(0, 1), to the anchors'
     if anchors is not None:
         row_of = {item: row for row, item in enumerate(anchors.item_id)}
         fixed = np.array([item in row_of for item in item_id])
         rows = [row_of[item] for item in item_id if item in row_of]
         if not rows:
             raise InputError("none of the anchor items occurs in the responses; check that the ids match")
-        if model == "1pl":
-            start[:, 0] = np.median(anchors.a[rows])
-        start[fixed], c[fixed] = curves.to_intercepts(anchors.a[rows], anchors.b[rows]), anchors.c[rows]
+        a, b = anchors.a[rows], anchors.b[rows]
+        stretch = 1 / float(np.median(a))
+        shift = float(np.median(b - stretch * curves.difficulty(start[fixed])))
+        start[fixed], c[fixed] = curves.to_intercepts(a * stretch, (b - shift) / stretch), anchors.c[rows]
     _require_linked(responses, fixed, item_id)
 
     fit = mml.fit(
@@ -150,8 +152,9 @@ def _calibrate(
         tolerance=tolerance,
         points=points,
     )
-    items = fit.parameters.items
-    covariance = curves.difficulty_covariance(items, errors.covariance(fit).blocks())
+    items = linking.rescale(fit.parameters.items, stretch=stretch, shift=shift)
+    blocks = linking.rescale_covariance(errors.covariance(fit).blocks(), stretch=stretch, shift=shift)
+    covariance = curves.difficulty_covariance(items, blocks)
     se_a, se_b, cov_ab = np.sqrt(covariance[:, 0, 0]), np.sqrt(covariance[:, 1, 1]), covariance[:, 0, 1]
     if anchors is not None:
         se_a[fixed], se_b[fixed], cov_ab[fixed] = anchors.se_a[rows], anchors.se_b[rows], anchors.cov_ab[rows]
@@ -166,8 +169,8 @@ def _calibrate(
         cov_ab=cov_ab,
         responses=responses.counts,
         groups=tuple(groups),
-        ability_mean=fit.parameters.mean,
-        ability_sd=fit.parameters.sd,
+        ability_mean=stretch * fit.parameters.mean + shift,
+        ability_sd=stretch * fit.parameters.sd,
         log_likelihood=fit.posterior.log_likelihood,
         converged=fit.converged,
         iterations=fit.iterations,
@@ -188,6 +191,7 @@ def _require_linked(responses: Responses, anchors: Bools, item_id: Sequence[str]
     if len(apart):
         raise InputError(
             f"the design is unlinked: no chain of shared attempts or items joins item {item_id[0]} to item"
-            f" {item_id[apart[0]]}, so they have no common scale; add common items or anchors, or"
+            f" {item_id[apart[0]]}, so they have no common scale; add common items or anchors,"
+            " or"
             " calibrate each part alone"
         )

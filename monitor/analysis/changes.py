@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from monitor.analysis import leaks
 from monitor.analysis.admission import forget_evidence
 from monitor.analysis.state import Items, Listing, State, Watch
 from monitor.model.arrays import Bools, Floats
@@ -14,6 +15,8 @@ from monitor.stats import curves, errors, linking
 
 _LEAST_COMMON = 3  # items, to link two files
 _FEW_RESPONSES = 50  # with fewer, a new file knows more about an item than the stream does
+_ROUNDING = 0.02  # logits
+_SUSPECT = 0.5  # the probability from which the disclosure model outlives a change of metric
 _OTHER_SLOPES = 0.25  # a change in the typical log slope that no link explains, as from another D
 
 
@@ -23,7 +26,7 @@ def retire(state: State, item_ids: Iterable[str]) -> State:
 
 
 def rebaseline(state: State, item_ids: Iterable[str]) -> State:
-    """Drop the evidence, and take each item's baseline from its next responses. A retired item returns to use."""
+    """Drop the evidence, and take new baselines from the next responses. Retired items return to use."""
     marked, items = _marked(state, item_ids), state.items
     items = replace(items, retired=items.retired & ~marked, overexposed=items.overexposed & ~marked)
     return forget_evidence(replace(state, items=items), np.flatnonzero(marked))
@@ -42,17 +45,19 @@ def relink(state: State, bank: Bank) -> State:
     listing = Listing.absent(len(state.item_id) + len(new)).put(rows, Listing.of(bank))
     added = np.arange(len(listing.guessing)) >= len(state.item_id)
     old, kept = state.items.listing, listing.take(~added)
-    if not new and state.model == bank.model and _same(old, kept):
+    if not new and state.model == bank.model and _unchanged(old, kept).all():
         return state
 
     common, comparable = old.listed & kept.listed, state.model == bank.model
+    changed = ~_unchanged(old, kept)
     if common.sum() >= _LEAST_COMMON and (old.items[common] != kept.items[common]).any(axis=1).mean() > 0.5:
         stretch, shift, comparable = _link(old.take(common), kept.take(common), state, bank)
         state = _rescaled(state, stretch, shift)
+        changed &= ~_only_rescaled(old, kept, stretch, shift)
     watch = state.items.watch
     quiet = ~watch.chart.alerted.any(axis=1) & ~watch.leak.disclosed
     untouched = watch.from_file | ~old.listed  # not given a new baseline by a person or a later version
-    adopt = kept.listed & untouched & quiet & (watch.responses < _FEW_RESPONSES) & ~_unchanged(old, kept)
+    adopt = kept.listed & untouched & quiet & (watch.responses < _FEW_RESPONSES) & changed
     watch = watch.put(adopt, Watch.listed(kept.take(adopt)))
     if not comparable:
         watch = _restarted(watch, kept, bank)
@@ -76,12 +81,18 @@ def _marked(state: State, item_ids: Iterable[str]) -> Bools:
 
 
 def _unchanged(old: Listing, new: Listing) -> Bools:
-    values = [np.hstack([x.items, x.covariance.reshape(-1, 4), x.guessing[:, None]]) for x in (old, new)]
-    return np.isclose(*values, rtol=0, atol=0, equal_nan=True).all(axis=1)  # type: ignore[misc]
+    before, after = (
+        np.hstack([x.items, x.covariance.reshape(-1, 4), x.guessing[:, None]]) for x in (old, new)
+    )
+    return np.asarray(np.isclose(before, after, rtol=0, atol=0, equal_nan=True).all(axis=1))
 
 
-def _same(old: Listing, new: Listing) -> bool:
-    return bool(_unchanged(old, new).all())
+def _only_rescaled(old: Listing, new: Listing, stretch: float, shift: float) -> Bools:
+    """The items of which the new file says nothing new, but for rounding."""
+    moved = linking.rescale(old.items, stretch=stretch, shift=shift)
+    by_slope = new.items[:, 0] / moved[:, 0] - 1
+    by_level = (curves.difficulty(new.items) - curves.difficulty(moved)) * moved[:, 0]
+    return (np.hypot(by_slope, by_level) < _ROUNDING) & (old.guessing == new.guessing)
 
 
 def _link(old: Listing, new: Listing, state: State, bank: Bank) -> tuple[float, float, bool]:
@@ -101,7 +112,7 @@ def _link(old: Listing, new: Listing, state: State, bank: Bank) -> tuple[float, 
         slopes=slopes,
     )
     stretch *= linked.stretch
-    # If the slopes imply one stretch and the difficulties another, the files differ by more than their scales.
+    # If the slopes imply one stretch and the difficulties another, the files differ by more than scale.
     b, new_b = curves.difficulty(linked.items), curves.difficulty(new.items)
     spreads = [np.subtract(*np.percentile(x, [85, 15])) + 1e-9 for x in (b, new_b)]
     mismatch = abs(np.log(spreads[0] / spreads[1])) + abs(np.log(linked.stretch))
@@ -142,10 +153,14 @@ def _rescaled(state: State, stretch: float, shift: float) -> State:
 
 
 def _restarted(watch: Watch, listing: Listing, bank: Bank) -> Watch:
-    """For a file of another model or metric: new baselines, under the sums, odds and alerts that stood."""
-    n = len(listing.guessing)
-    guess = (np.full(n, np.median(values)) for values in (bank.a, bank.b, bank.c))
-    unknown = Watch.unknown(next(guess), next(guess), next(guess), bank.model)
-    fresh = unknown.put(listing.listed, Watch.listed(listing.take(listing.listed)))
+    """For a file of another model or metric: new baselines, under the sums and alerts that stood.
+
+    A suspect item keeps its odds. One that had left the file's values learns its baseline anew.
+    """
+    a, b, c = (np.full(len(listing.guessing), np.median(values)) for values in (bank.a, bank.b, bank.c))
+    unknown = Watch.unknown(a, b, np.where(listing.listed, listing.guessing, c), bank.model)
+    from_file = listing.listed & watch.from_file
+    fresh = unknown.put(from_file, Watch.listed(listing.take(from_file)))
     chart = replace(fresh.chart, sums=watch.chart.sums, alerted=watch.chart.alerted)
-    return replace(fresh, chart=chart, leak=watch.leak.where(watch.leak.disclosed, fresh.leak))
+    suspect = watch.leak.disclosed | (leaks.verdict(watch.leak).probability >= _SUSPECT)
+    return replace(fresh, chart=chart, leak=watch.leak.where(suspect, fresh.leak))

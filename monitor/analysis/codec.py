@@ -35,7 +35,7 @@ def _encode(value: Any) -> list[str]:
         return [head, base64.b64encode(little.tobytes()).decode(), '"}']
     if not is_dataclass(value):
         return [json.dumps(value)]
-    parts = []
+    parts: list[str] = []
     for field in fields(value):
         parts += ["," if parts else "{", f'"{field.name}":', *_encode(getattr(value, field.name))]
     return [*parts, "}"]

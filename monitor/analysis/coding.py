@@ -1,5 +1,6 @@
 """Turns the sequences that Python callers give into sparse responses."""
 
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,16 @@ from monitor.model.responses import Responses
 
 def encode(values: Any, *, name: str) -> tuple[Ints, tuple[str, ...]]:
     """Number the distinct values in order of first appearance; give the numbers, and the values as text."""
-    if getattr(values, "ndim", 1) != 1:
-        raise InputError(f"{name} must be one-dimensional, with one entry for each response")
+    values = _column(values, name)
     if hasattr(values, "dtype"):
         values = np.asarray(values)
         if values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() < 4 * len(values):
             return _encode_small_integers(values)
         values = values.tolist()
-    distinct = dict.fromkeys(values)
+    try:
+        distinct = dict.fromkeys(values)
+    except TypeError:
+        raise _not_a_column(name) from None
     for value in distinct:
         if value is None or str(value) in ("", "<NA>") or value != value:
             raise InputError(f"{name} has a missing value; every response needs one")
@@ -29,10 +32,13 @@ def encode(values: Any, *, name: str) -> tuple[Ints, tuple[str, ...]]:
 
 
 def encode_responses(attempt_id: Any, item_id: Any, score: Any) -> tuple[Responses, tuple[str, ...], Ints]:
-    """The responses, the items' ids, and one input position for each attempt. Exact repeats count once."""
+    """The responses, the items' ids, and the attempt of each input row. Exact repeats count once."""
+    attempt_id, item_id = _column(attempt_id, "attempt_id"), _column(item_id, "item_id")
+    score = _column(score, "score")
     if not len(attempt_id) == len(item_id) == len(score):
         raise InputError(
-            f"attempt_id, item_id and score must have one length; got {len(attempt_id)}, {len(item_id)} and {len(score)}"
+            "attempt_id, item_id and score must have one length;"
+            f" got {len(attempt_id)}, {len(item_id)} and {len(score)}"
         )
     attempt, attempts = encode(attempt_id, name="attempt_id")
     item, items = encode(item_id, name="item_id")
@@ -42,11 +48,11 @@ def encode_responses(attempt_id: Any, item_id: Any, score: Any) -> tuple[Respons
         scores = np.asarray(score, dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"score must hold 0, 1 or None: {error}") from None
+    if scores.ndim != 1:
+        raise _not_a_column("score")
     answered = ~np.isnan(scores)
     if len(bad := np.flatnonzero(answered & (scores != 0) & (scores != 1))):
         raise InputError(f"score[{bad[0]}] is {scores[bad[0]]:g}; expected 0 or 1")
-    rows = np.empty(len(attempts), np.intp)
-    rows[attempt] = np.arange(len(attempt))
 
     # One sort of a packed key orders the responses and brings repeats together.
     bits = len(items).bit_length()
@@ -55,14 +61,41 @@ def encode_responses(attempt_id: Any, item_id: Any, score: Any) -> tuple[Respons
     if len(clash := np.flatnonzero(gaps == 1)):
         pair = keys[clash[0]] >> 1
         raise InputError(
-            f"attempt {attempts[pair >> bits]} has both scores for item {items[pair & (2**bits - 1)]}; keep one"
+            f"attempt {attempts[pair >> bits]} has both scores for item {items[pair & (2**bits - 1)]};"
+            " keep one"
         )
     if not gaps.all():
         keys = keys[np.concatenate([[True], gaps != 0])]
     responses = Responses.from_sorted(
         keys >> (bits + 1), keys >> 1 & (2**bits - 1), keys & 1, n_attempts=len(attempts), n_items=len(items)
     )
-    return responses, items, rows
+    return responses, items, attempt
+
+
+def encode_groups(group: Any, attempt: Ints) -> tuple[Ints, tuple[str, ...]]:
+    """Each attempt's group, and the groups' names. `attempt` is as `encode_responses` gives it."""
+    codes, names = encode(group, name="group")
+    if len(codes) != len(attempt):
+        raise InputError("group must have one entry for each response")
+    of_attempt = np.empty(attempt.max(initial=-1) + 1, np.intp)
+    of_attempt[attempt] = codes
+    if len(odd := np.flatnonzero(of_attempt[attempt] != codes)):
+        raise InputError(
+            f"group[{odd[0]}] is {names[codes[odd[0]]]}, but the same attempt is also in group"
+            f" {names[of_attempt[attempt[odd[0]]]]}; give each attempt one group"
+        )
+    return of_attempt, names
+
+
+def _column(values: Any, name: str) -> Any:
+    """The values, with None for masked ones: numpy would read what lies under the mask."""
+    if not isinstance(values, Sized) or isinstance(values, str) or getattr(values, "ndim", 1) != 1:
+        raise _not_a_column(name)
+    return values.tolist() if isinstance(values, np.ma.MaskedArray) else values
+
+
+def _not_a_column(name: str) -> InputError:
+    return InputError(f"{name} must be one-dimensional: a list or an array with one entry for each response")
 
 
 def _encode_small_integers(values: Ints) -> tuple[Ints, tuple[str, ...]]:

@@ -32,7 +32,7 @@ def gather(
     columns: Mapping[str, Labels],
 ) -> Company:
     """Add a batch, whose items are `rows`. `ratio` is each response's likelihood ratio of "knew it"."""
-    company = _choose(company, belief.probability)
+    company = _choose(company, belief.probability, given=rows)
     place = np.full(len(belief.probability), -1)
     place[company.rows] = np.arange(len(company.rows))
     at = np.flatnonzero(responses.spread(place[rows] >= 0))
@@ -112,9 +112,13 @@ def concentration(company: Company, rows: Ints) -> list[dict[str, Any]]:
     ]
 
 
-def _choose(company: Company, probability: Floats) -> Company:
+def _choose(company: Company, probability: Floats, *, given: Ints) -> Company:
     stay = np.flatnonzero(probability[company.rows] > _CLEARED)
-    new = np.setdiff1d(np.flatnonzero(probability > _SUSPECT), company.rows)[: _MOST_SUSPECTS - len(stay)]
+    new = np.setdiff1d(given[probability[given] > _SUSPECT], company.rows)
+    # Withdrawn items stay probably known for ever, so they give way, the oldest first.
+    idle = stay[~np.isin(company.rows[stay], given)]
+    stay = np.setdiff1d(stay, idle[: max(len(stay) + len(new) - _MOST_SUSPECTS, 0)])
+    new = new[: _MOST_SUSPECTS - len(stay)]
     if len(stay) == len(company.rows) and not len(new):
         return company
     more = (0, len(new))

@@ -13,13 +13,17 @@ _MARGIN = 3.0  # standard errors on each side of the limit, so that an alert doe
 
 
 def rates(state: State) -> Floats:
-    """The share of recent attempts that were given each row's item."""
-    return state.items.exposures / max(state.population.attempts, 1)
+    """The share of recent attempts that were given each item, in any version, at its newest version's row."""
+    exposures = state.items.exposures
+    if len(state.newest) < len(exposures):
+        exposures = np.bincount([state.newest[item] for item in state.item_id], exposures).astype(float)
+    return exposures / max(state.population.attempts, 1)
 
 
 def limit(state: State, settings: ExposureSettings) -> float:
     """The configured limit or, if that is more, twice the rate that an even use of the bank would give."""
-    return max(settings.limit, 2 * float(rates(state).sum()) / max(int((~state.items.retired).sum()), 1))
+    in_use = len(state.newest) - len({state.item_id[row] for row in np.flatnonzero(state.items.retired)})
+    return max(settings.limit, 2 * float(rates(state).sum()) / max(in_use, 1))
 
 
 def count(state: State, rows: Ints, counts: Ints, *, attempts: int, settings: ExposureSettings) -> State:
@@ -30,8 +34,8 @@ def count(state: State, rows: Ints, counts: Ints, *, attempts: int, settings: Ex
     population = replace(state.population, attempts=state.population.attempts * fading + attempts)
     state = replace(state, population=population, items=replace(state.items, exposures=exposures))
 
-    excess = rates(state)[rows] - limit(state, settings)
-    margin = _MARGIN * 0.5 / np.sqrt(population.attempts)
-    over = state.items.overexposed.copy()
-    over[rows] = excess > np.where(over[rows], -margin, margin)
+    rate, most = rates(state), limit(state, settings)
+    likely = np.minimum(np.maximum(rate, most), 0.5)
+    margin = _MARGIN * np.sqrt(likely * (1 - likely) / population.attempts)
+    over = rate - most > np.where(state.items.overexposed, -margin, margin)
     return replace(state, items=replace(state.items, overexposed=over))

@@ -62,8 +62,8 @@ def _disclosures(state: State) -> Iterator[Finding]:
         )
         if belief.probability[row] < 0.5:
             summary = (
-                f"Was found known, but later responses have lowered the probability to {belief.probability[row]:.2f};"
-                " the alert stands until someone decides."
+                "Was found known, but later responses have lowered the probability to"
+                f" {belief.probability[row]:.2f}; the alert stands until someone decides."
             )
         yield Finding("disclosed", item, summary, evidence)
 

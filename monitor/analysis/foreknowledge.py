@@ -63,7 +63,7 @@ def touched(state: State, batch: Batch, since: Mapping[str, float], *, use_secon
     alone, together = own & ~in_ring, own & in_ring
 
     def total(values: Floats, among: np.ndarray) -> Floats:
-        return np.bincount(by_item.attempt[among], values[among], len(batch))[attempts]
+        return np.bincount(by_item.attempt[among], values[among], len(batch))[attempts].astype(float)
 
     knew_none = np.exp(total(np.log1p(-rings.knowing(ratio, share) * (1 - 1e-9)), alone))
     seen = total(np.ones(len(own)), together)

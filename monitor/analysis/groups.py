@@ -15,6 +15,7 @@ from monitor.stats.evidence import ItemResponses
 
 _MOST_GROUPS = 32
 _LEAST_SHARE = 0.03  # of a batch, for a group to be followed
+_LEAST_ATTEMPTS = 10  # that make a group, or a change in its share
 _CONTRAST_SD = 0.5  # before any data, of an item's logit between a group and the rest
 _LEAST_CHANGE = 0.08  # in a group's share
 _ALERT_CHANGE = 0.15
@@ -45,11 +46,15 @@ def follow(
     items = replace(items, contrasts=contrasts)
 
     n, known = responses.n_attempts, population.mix_attempts
-    before, now = np.array(population.mix), member.mean(axis=1)
+    # A column that is missing or empty says nothing about the mix.
+    filled = [name in columns and bool((columns[name].codes >= 0).any()) for name, _ in population.groups]
+    before = np.array(population.mix)
+    now = np.where(filled, member.mean(axis=1), before)
     change, pooled = now - before, (known * before + n * now) / (known + n)
     error = np.sqrt(pooled * (1 - pooled) * (1 / n + 1 / max(known, 1)))
     moved = np.abs(change) > np.maximum(_LEAST_CHANGE, _SIGNIFICANT * error)
-    if not known or not moved.any():
+    moved &= np.abs(change) * min(n, known) >= _LEAST_ATTEMPTS
+    if not moved.any():
         return items, replace(population, mix=tuple(pooled.tolist()), mix_attempts=known + n), None
 
     # Columns overlap, so their effects cannot be added: go by the one that changed most.
@@ -66,21 +71,24 @@ def follow(
 
 
 def _admit(items: Items, population: Population, columns: Mapping[str, Labels]) -> tuple[Items, Population]:
+    """Follow new groups. One in a column already followed had a share of 0; a new column has not changed."""
     followed = {(column, _key(value)) for column, value in population.groups}
-    new = {
-        (column, _key(value)): (column, value)
-        for column, labels in sorted(columns.items())
-        for value, n in sorted(
-            zip(labels.names, np.bincount(labels.codes + 1, minlength=len(labels.names) + 1)[1:], strict=True)
-        )
-        if n >= _LEAST_SHARE * len(labels.codes) and (column, _key(value)) not in followed
-    }
-    groups = (*population.groups, *new.values())[:_MOST_GROUPS]
+    old_columns = {column for column, _ in followed}
+    groups, mix = list(population.groups), list(population.mix)
+    for column, labels in sorted(columns.items()):
+        attempts = len(labels.codes)
+        sizes = np.bincount(labels.codes + 1, minlength=len(labels.names) + 1)[1:]
+        large = np.flatnonzero(sizes >= max(_LEAST_SHARE * attempts, _LEAST_ATTEMPTS))
+        for value in sorted(labels.names[code] for code in large.tolist()):
+            if (column, _key(value)) not in followed and len(groups) < _MOST_GROUPS:
+                followed.add((column, _key(value)))
+                groups.append((column, value))
+                mix.append(0.0 if column in old_columns else float(_members(labels, value, attempts).mean()))
     more = len(groups) - len(population.groups)
     if not more:
         return items, population
     items = replace(items, contrasts=np.pad(items.contrasts, ((0, 0), (0, more), (0, 0))))
-    return items, replace(population, groups=groups, mix=population.mix + (0.0,) * more)
+    return items, replace(population, groups=tuple(groups), mix=tuple(mix))
 
 
 def _members(labels: Labels | None, value: str, attempts: int) -> Floats:
@@ -94,7 +102,7 @@ def _key(label: str) -> str:
 
 
 def _contrasts(items: Items, responses: ItemResponses, rows: Ints, member: Floats) -> Floats:
-    """The score and information for each group's difference from the rest, with the item's level left free."""
+    """The score and information for each group's difference from the rest, at a free level of the item."""
     chart = items.watch.chart
     chance, floor = (
         responses.chance(chart.mean[rows]),

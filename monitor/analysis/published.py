@@ -5,7 +5,7 @@ import numpy as np
 from monitor.analysis.state import Listing
 from monitor.model.arrays import Bools, Floats
 from monitor.model.responses import Responses
-from monitor.stats import ability, errors, linking, mml, pairs, wald
+from monitor.stats import ability, curves, errors, linking, mml, pairs, wald
 
 _LEAST_CHARTED = 10  # responses
 _LEAST_LINKED = 50
@@ -15,7 +15,8 @@ _INTERCEPT_PRECISION = 0.04
 
 
 def shifts(responses: Responses, calibration: Listing, *, slopes: bool, anchors: Bools) -> Floats:
-    """Eq. 7 or 10 for each item, NaN where it has too few responses. The sum-zero link runs over `anchors`."""
+    """Eq. 7 or 10 for each item, NaN where it has too few responses. The link runs over `anchors`."""
+    calibration = _standard(calibration)
     free = np.tile([slopes, True], (responses.n_items, 1))
     slope_precision = _SLOPE_PRECISION / calibration.items[:, 0] ** 2
     precision = pairs.symmetric(slope_precision, 0.0, np.full(responses.n_items, _INTERCEPT_PRECISION))
@@ -35,3 +36,14 @@ def shifts(responses: Responses, calibration: Listing, *, slopes: bool, anchors:
         slopes=slopes,
     )
     return np.where(charted, shift, np.nan)
+
+
+def _standard(calibration: Listing) -> Listing:
+    """On a scale near that of the free fit, so that it can serve as start and prior. The link undoes this."""
+    stretch = float(np.median(np.abs(calibration.items[:, 0])))
+    shift = -stretch * float(np.median(curves.difficulty(calibration.items)))
+    return Listing(
+        linking.rescale(calibration.items, stretch=stretch, shift=shift),
+        linking.rescale_covariance(calibration.covariance, stretch=stretch, shift=shift),
+        calibration.guessing,
+    )

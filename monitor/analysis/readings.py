@@ -59,7 +59,7 @@ def readings(state: State) -> ItemReadings:
         known_share_low=low[rows],
         known_share_high=high[rows],
         onset_batch=(np.rint(belief.onset) * shown)[rows],
-        exposure=np.bincount(of_item, exposure.rates(state)),
+        exposure=exposure.rates(state)[rows],
     )
 
 

@@ -1,5 +1,6 @@
 """`catmon simulate`."""
 
+import shlex
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -9,12 +10,16 @@ import typer
 
 from monitor.cli import file_options as files
 from monitor.cli.output import progress, say
+from monitor.model import limits
 from monitor.model.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.model.bank import Bank
 
 app = typer.Typer()
+
+_MOST_CELLS = 2 * 10**9  # the simulator keeps a byte for each attempt and item of a batch
+_MOST_RESPONSES = 5 * 10**7
 
 
 class Scoring(StrEnum):
@@ -42,7 +47,11 @@ TimedOption = Annotated[
 SeedOption = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
 
-def check_length(length: int, bank: "Bank") -> None:
+def check_design(bank: "Bank", *, length: int, batch_size: int) -> None:
+    if length > limits.ITEMS_PER_ATTEMPT:
+        raise InputError(f"--length is {length:,}; the limit is {limits.ITEMS_PER_ATTEMPT:,}")
+    if batch_size * len(bank) > _MOST_CELLS or batch_size * length > _MOST_RESPONSES:
+        raise InputError(f"a batch of {batch_size:,} such tests is too large to simulate; lower --batch-size")
     if length > len(bank):
         raise InputError(f"a test of {length} items needs a larger bank than {len(bank)}; lower --length")
 
@@ -104,20 +113,14 @@ def simulate(
         bank = banks.calibrated(truth, rng, responses_per_item=1000)
     else:
         truth = plausible_truth(bank, rng)
-    leaks = [
-        Leak(item, batch, share)
-        for item, share, batch in (_event(x, "--leak", bank, 0, 1) for x in leak or ())
-    ]
-    shifts = [
-        Shift(item, batch, by)
-        for item, by, batch in (_event(x, "--shift", bank, -10, 10) for x in shift or ())
-    ]
+    leaks = [Leak(item, at, share) for item, share, at in _events(leak, "--leak", bank, (0, 1), batches)]
+    shifts = [Shift(item, at, by) for item, by, at in _events(shift, "--shift", bank, (-10, 10), batches)]
     if booklets:
         if leaks or shifts or timed:
             raise InputError("--booklets simulates a clean pretest, without --leak, --shift or --timed")
         frames, total = iter([export.pretest_frame(truth, rng, per_booklet=batch_size)]), 1
     else:
-        check_length(length, bank)
+        check_design(bank, length=length, batch_size=batch_size)
         if not (leaks or shifts or clean):
             leaks = export.usual_leaks(bank, batches=batches)
         programme = Programme(
@@ -134,21 +137,31 @@ def simulate(
     for each in leaks:
         say(f"{each.item_id} is known to {each.share:.0%} from batch {each.first_batch}.")
     if folder is not None:
-        responses = folder / "responses.csv"
-        replay = f"replay {responses} --items {folder / 'items.csv'} --batch-size {batch_size}"
+        responses, item_file = (shlex.quote(str(folder / name)) for name in ("responses.csv", "items.csv"))
+        replay = f"replay {responses} --items {item_file} --scaling 1 --batch-size {batch_size}"
         say(f"Next: catmon {f'calibrate {responses} --model {bank.model}' if booklets else replay}")
 
 
-def _event(text: str, option: str, bank: "Bank", low: float, high: float) -> tuple[str, float, int]:
-    try:
-        item, size, batch = text.rsplit(":", 2)
-        event = item, float(size), int(batch)
-    except ValueError:
-        raise InputError(
-            f'{option} is "{text}"; expected an item, a number and a batch, as i007:0.2:10'
-        ) from None
-    if item not in bank.item_id:
-        raise InputError(f'{option}: the bank has no item "{item}"; its first is {bank.item_id[0]}')
-    if not low <= event[1] <= high or event[2] < 1:
-        raise InputError(f'{option} is "{text}"; expected a number from {low} to {high}, and a batch from 1')
-    return event
+def _events(
+    texts: list[str] | None, option: str, bank: "Bank", sizes: tuple[float, float], batches: int
+) -> list[tuple[str, float, int]]:
+    events: dict[str, tuple[str, float, int]] = {}
+    for text in texts or ():
+        try:
+            item, number, when = text.rsplit(":", 2)
+            size, batch = float(number), int(when)
+        except ValueError:
+            raise InputError(
+                f'{option} is "{text}"; expected an item, a number and a batch, as i007:0.2:10'
+            ) from None
+        if item not in bank.item_id:
+            raise InputError(f'{option}: the bank has no item "{item}"; its first is {bank.item_id[0]}')
+        if not (sizes[0] <= size <= sizes[1] and 1 <= batch <= batches):
+            raise InputError(
+                f'{option} is "{text}"; expected a number from {sizes[0]} to {sizes[1]},'
+                f" and a batch from 1 to {batches}"
+            )
+        if item in events:
+            raise InputError(f'{option} names "{item}" twice; give each item once')
+        events[item] = item, size, batch
+    return list(events.values())

@@ -1,5 +1,7 @@
 """`catmon tune`."""
 
+import json
+import math
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -70,6 +72,9 @@ def tune(
 
     if plot.suffix.lower() not in _PLOT_FORMATS or not plot.parent.is_dir():
         raise InputError(f"--plot is {plot}; expected a .png, .svg or .pdf file in a folder that exists")
+    for option, values in {"--k": k, "--h": h, "--probability": probability, "--share": [share]}.items():
+        if not all(map(math.isfinite, values or ())):
+            raise InputError(f"{option} must be a finite number")
     settings, usual_size = AnalysisSettings(), 1000
     if (parameters := files.read_bank(items, model=model, scaling=scaling)) is None:
         loaded = load(config)
@@ -80,8 +85,8 @@ def tune(
         settings = AnalysisSettings(cusum=configured.cusum, disclosure=configured.disclosure)
         length = length or _seen_length(loaded, configured.name)
     length = length or min(30, max(len(parameters) // 2, 1))
-    design.check_length(length, parameters)
     sizes = sorted(set(batch_size or (max(usual_size // 2, 1), usual_size, usual_size * 2)))
+    design.check_design(parameters, length=length, batch_size=sizes[-1])
     attempts = attempts or 100 * (sizes[len(sizes) // 2] if batch_size else usual_size)
     if attempts < _LEAST_BATCHES * sizes[-1]:
         raise InputError(
@@ -124,12 +129,16 @@ def tune(
     print_rows(map(asdict, scored), [field.name for field in fields(tuning.Choice)], format)
     page, warning = tuning.best(scored, pages=_FALSE_PAGES, warnings=settings.cusum.false_alarms)
     save_tuning_plot(plot, scored, (page, warning))
+    # The lines replace whole sections, so they repeat what else is set there.
+    others_set = settings.disclosure.model_dump(exclude={"probability"}, exclude_defaults=True)
+    kept = "".join(f", {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in others_set.items())
     (print if format is Format.table else say)(
-        f"\n# Under the bank in the configuration. In these runs it paged {page.false_alarms:.2%} of clean items"
-        f"\n# and warned of {warning.false_alarms:.2%}. It is the best of many, so confirm it with another --seed."
+        f"\n# Under the bank in the configuration. In these runs it paged {page.false_alarms:.2%} of clean"
+        f"\n# items and warned of {warning.false_alarms:.2%}. It is the best of many, so confirm it with"
+        " another --seed."
         f"\nbatch_size: {page.batch_size}"
         f"\ncusum: {{baseline: {settings.cusum.baseline}, k: {warning.k:g}, h: {warning.h:g}}}"
-        f"\ndisclosure: {{probability: {page.probability:g}}}"
+        f"\ndisclosure: {{probability: {page.probability:g}{kept}}}"
     )
     say(f"\nWrote {plot}")
 

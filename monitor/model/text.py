@@ -24,6 +24,11 @@ def as_csv(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> str:
     return out.getvalue()
 
 
+def escape_cell(text: str) -> str:
+    """Text as `as_csv` writes it."""
+    return printable("'" + text if text.startswith(_FORMULA_STARTS) else text)
+
+
 def unescape_cell(text: str) -> str:
     """Undo the apostrophe of `as_csv`."""
     return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
@@ -31,7 +36,7 @@ def unescape_cell(text: str) -> str:
 
 def _cell(value: object) -> object:
     if isinstance(value, str):
-        return printable("'" + value if value.startswith(_FORMULA_STARTS) else value)
+        return escape_cell(value)
     if isinstance(value, bool | list | tuple | dict):
         return json.dumps(value)
     return value

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from monitor.model.bank import Bank
 from monitor.model.errors import InputError
-from monitor.model.text import as_csv
+from monitor.model.text import as_csv, escape_cell
 from monitor.simulation import banks
 from monitor.simulation.programme import Leak, Programme, Shift
 from monitor.simulation.rows import item_frame, response_frame
@@ -21,7 +21,7 @@ _BATCH_SECONDS = 86_400
 
 
 def usual_leaks(bank: Bank, *, batches: int) -> list[Leak]:
-    """Three items of middling difficulty, which an adaptive test gives often, leak in the middle of the run."""
+    """Three items of middling difficulty, which an adaptive test gives often, leak in mid-run."""
     middling = np.argsort(np.abs(bank.b - np.median(bank.b)))
     plan = zip(middling.tolist(), (0.4, 0.5, 0.6), (0.2, 0.3, 0.4), strict=False)
     return [Leak(bank.item_id[item], max(round(when * batches), 1), share) for item, when, share in plan]
@@ -44,8 +44,16 @@ def pretest_frame(truth: Bank, rng: Generator, *, per_booklet: int) -> pl.DataFr
     )
 
 
+def _item_table(bank: Bank) -> pl.DataFrame:
+    """In the D = 1 metric, where a 1PL bank's slope may differ from 1."""
+    table = item_frame(bank).fill_nan(None)
+    return table if np.allclose(bank.a, 1) else table.with_columns(a=bank.a)
+
+
 def write_responses(file: TextIO, frames: Iterable[pl.DataFrame]) -> None:
     for number, frame in enumerate(frames):
+        escaped = {item: escape_cell(item) for item in frame["item_id"].unique()}
+        frame = frame.with_columns(pl.col("item_id").replace(escaped))
         file.write(frame.write_csv(include_header=not number, datetime_format="%Y-%m-%dT%H:%M:%SZ"))
 
 
@@ -63,9 +71,9 @@ def write_folder(
     moves = {each.item_id: {"b_change": each.b_change, "shift_batch": each.first_batch} for each in shifts}
     facts = (
         row | events.get(row["item_id"], {}) | moves.get(row["item_id"], {})
-        for row in item_frame(truth).to_dicts()
+        for row in _item_table(truth).to_dicts()
     )
-    items = item_frame(bank).fill_nan(None)
+    items = _item_table(bank)
     paths = [folder / name for name in ("items.csv", "truth.csv", "responses.csv")]
     if taken := [path for path in paths if path.exists()]:
         raise InputError(f"{taken[0]} exists; name another folder")

@@ -15,12 +15,7 @@ from monitor.simulation.programme import Programme
 from monitor.simulation.scenarios import Scenario, plant
 from monitor.stats import cusum
 
-_BUDGETS = (
-    0.1,
-    0.03,
-    0.01,
-    0.003,
-)  # of false alarms in 100 batches, from which the pooled chart's h are computed
+_BUDGETS = (0.1, 0.03, 0.01, 0.003)  # of false alarms in 100 batches, which give the pooled chart its h
 _PUBLISHED_H = (2.5, 5.0, 7.5, 10.0, 20.0)
 _LEAKING = 0.1  # of the bank
 _RATED_FROM = 10  # responses a batch
@@ -90,7 +85,7 @@ def plausible_truth(bank: Bank, rng: np.random.Generator) -> Bank:
     listing = Listing.of(bank)
     error = np.linalg.cholesky(listing.covariance) @ rng.standard_normal((len(bank), 2, 1))
     a, d = (listing.items + error[:, :, 0]).T
-    a = np.maximum(a, 0.2 * bank.a)
+    a = bank.a if bank.model == "1pl" else np.maximum(a, 0.2 * bank.a)
     return replace(bank, a=a, b=-d / a)
 
 

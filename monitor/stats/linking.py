@@ -62,14 +62,15 @@ def robust(
     """Move `items` to the scale of `target`, unmoved by a minority of items that really differ.
 
     The shift (and with `slopes` the stretch) is a precision-weighted fit to the items in `over`, with
-    Tukey's biweight, started from the median. The errors that all of `items` share are taken out of the covariance.
+    Tukey's biweight, started from the median. The errors that all of `items` share are taken out of
+    the covariance.
     """
     over = np.ones(len(items), bool) if over is None else over
     blocks = covariance.blocks()
     stretch, shift = 1.0, float(np.median((curves.difficulty(target) - curves.difficulty(items))[over]))
     for round_ in range(60):
         moved = rescale(items, stretch=stretch, shift=shift)
-        both = rescale_covariance(blocks, stretch=stretch, shift=shift) + target_covariance
+        both: Floats = rescale_covariance(blocks, stretch=stretch, shift=shift) + target_covariance
         if not slopes:
             both = pairs.symmetric(1.0, 0.0, both[:, 1, 1])
         precision, difference = pairs.inverse(both), (moved - target) * [slopes, 1]

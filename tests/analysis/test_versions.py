@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from monitor.analysis.readings import readings
+from monitor.simulation.programme import Shift
+from tests.stepping import ITEM, OTHER, Monitoring, leaked, rescored, versioned
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def first(batch):
+    return versioned(batch, "1")
+
+
+def second(batch, attempts=slice(None)):
+    return versioned(first(batch), "2", items=[ITEM], attempts=attempts)
+
+
+def test_the_first_version_seen_is_the_one_in_the_file():
+    run = Monitoring.of().run(1, first)
+    assert len(run.state.item_id) == 60
+    assert (run.reading(ITEM)["item_version"], run.reading(ITEM)["status"]) == ("1", "monitored")
+
+
+@pytest.mark.parametrize("change", [-1.5, 1.5])
+def test_a_reworded_item_alone_starts_a_new_baseline(change):
+    run = Monitoring.of(shifts=[Shift(ITEM, 5, change)]).run(4, first).run(8, second)
+    assert run.is_quiet()
+    assert ITEM not in run.ever("drift_easier", "drift_harder")
+    assert run.reading(ITEM)["item_version"] == "2"
+    assert run.reading(ITEM)["b"] == pytest.approx(change, abs=0.3)
+    assert np.isnan(readings(run.state).file_b).sum() == 1
+    assert readings(run.state).responses.sum() == 12 * 500 * 15
+
+
+def test_a_new_version_ends_the_old_ones_alerts():
+    run = leaked()
+    run.programme = replace(run.programme, leaks=())
+    run.run(1, lambda batch: versioned(batch, "2", items=[ITEM]))
+    assert not run.now("disclosed")
+    assert not run.now("drift_easier")
+
+
+def test_interleaved_versions_each_keep_their_own_baseline():
+    def both(batch):
+        halves = np.repeat(np.arange(len(batch)) % 2, 15)
+        easier = rescored(batch, ITEM, lambda score: score | halves & (np.arange(len(score)) % 7 < 4))
+        return second(easier, slice(1, None, 2))
+
+    run = Monitoring.of().run(3, first).run(10, both)
+    assert len(run.state.item_id) == 61
+    assert run.outcomes[-1].points.item_id.count(ITEM) == 1
+    assert run.reading(ITEM)["b"] < -0.7
+    assert run.is_quiet()
+
+
+def test_late_responses_to_the_old_version_leave_the_new_one_alone():
+    run = Monitoring.of().run(2, first).run(4, second)
+    before = run.reading(ITEM)
+    run.run(1, lambda batch: second(batch, slice(20, None)))
+    assert run.reading(ITEM)["item_version"] == "2"
+    assert run.reading(ITEM)["se_b"] < before["se_b"]
+
+
+@pytest.mark.parametrize(
+    "named",
+    [slice(None), slice(250, None), slice(499, None), slice(1, None, 2)],
+    ids=["between batches", "within a batch", "in its last attempt", "server by server"],
+)
+def test_a_source_that_starts_naming_versions_loses_no_evidence(named):
+    run = leaked().run(2, lambda batch: versioned(batch, "1", attempts=named)).run(1, first)
+    twin = leaked().run(3)
+    assert set(run.now("disclosed")) == {ITEM}
+    assert set(readings(run.state).item_version) == {"1"}
+    np.testing.assert_array_equal(readings(run.state).cusum, readings(twin.state).cusum)
+
+
+def test_a_source_that_stops_naming_versions_loses_no_evidence():
+    run, twin = (Monitoring.of().run(2, first).run(2, second) for _ in range(2))
+    np.testing.assert_array_equal(readings(run.run(2).state).b, readings(twin.run(2, second).state).b)
+
+
+def test_a_source_that_names_only_revisions_gets_a_new_baseline_for_each():
+    run = Monitoring.of().run(1).run(1, lambda batch: versioned(batch, "2", items=[ITEM]))
+    run.run(1, lambda batch: versioned(batch, "2", items=[ITEM, OTHER]))
+    assert run.state.item_id[60:] == (ITEM, OTHER)
+
+
+def test_the_one_item_without_a_version_gets_a_new_baseline_with_its_first():
+    run = Monitoring.of().run(2, lambda batch: versioned(first(batch), "", items=[ITEM])).run(1, first)
+    assert run.state.item_id[60:] == (ITEM,)
