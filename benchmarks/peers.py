@@ -232,7 +232,7 @@ def best(outcomes):
 
 def row(case, name, outcome, our_seconds):
     if outcome.trouble:
-        return f"| {case} | {name} | | {outcome.trouble} | | |"
+        return f"| {case} | {name} | {outcome.settings} | {outcome.trouble} | | |"
     gap = f"{max(outcome.gap, 0):.3f}" + (" (not reached)" if outcome.gap > REACHED else "")
     ratio = outcome.seconds / our_seconds
     return f"| {case} | {name} | {outcome.settings} | {outcome.seconds:.3g} | {ratio:.1f} | {gap} |"
