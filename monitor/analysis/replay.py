@@ -10,7 +10,7 @@ from monitor.analysis.findings import findings
 from monitor.analysis.readings import readings
 from monitor.analysis.state import start
 from monitor.analysis.step import Outcome, step
-from monitor.config.replay import ReplaySettings
+from monitor.config.root import BatchSettings
 from monitor.model.bank import Bank
 from monitor.model.batch import Batch
 from monitor.model.finding import Finding
@@ -55,7 +55,7 @@ class AlertLog:
 def replay(
     bank: Bank,
     attempts: Batch,
-    settings: ReplaySettings,
+    settings: BatchSettings,
     *,
     skip: int = 0,
 ) -> Iterator[Replayed]:

@@ -75,9 +75,8 @@ def dif(
     skip_bad_rows: files.SkipOption = False,
 ) -> None:
     """Find items that work differently for a group. alpha > 1 and t > 0: harder for the focal group."""
-    from pydantic import ValidationError
-
     from monitor.config.dif import DifMethod
+    from monitor.config.section import from_options
 
     if len(group) != len(reference):
         raise InputError(
@@ -95,13 +94,7 @@ def dif(
         "subsample": subsample,
         "seed": seed,
     }
-    try:
-        method = DifMethod.model_validate({name: value for name, value in given.items() if value is not None})
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = str(first["loc"][-1])
-        option = "group" if key in ("groups", "column") else key.replace("_", "-")
-        raise InputError(f"--{option}: {first['msg'].removeprefix('Value error, ')}") from None
+    method = from_options(DifMethod, given)
 
     from monitor.analysis.dif.check import check
 

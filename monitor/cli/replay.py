@@ -17,7 +17,7 @@ from monitor.model.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.analysis.replay import Alert
-    from monitor.config.replay import ReplaySettings
+    from monitor.config.root import BatchSettings
     from monitor.delivery.files.read import ResponseFile
     from monitor.model.bank import Bank
     from monitor.model.batch import Batch
@@ -202,7 +202,7 @@ def _warn_of_misreading(bank: "Bank", batch: "Batch") -> None:
 
 
 def _run(
-    read: "ResponseFile", bank: "Bank", settings: "ReplaySettings", *, skip: int, report: Path | None
+    read: "ResponseFile", bank: "Bank", settings: "BatchSettings", *, skip: int, report: Path | None
 ) -> "list[Alert]":
     from monitor.analysis.replay import AlertLog, replay
 

@@ -45,26 +45,31 @@ class LogSettings(Section):
     """The lowest level that is written."""
 
 
-class BankSettings(AnalysisSettings, ItemSettings):
-    """One item bank and the source of its responses."""
+class BatchSettings(AnalysisSettings):
+    """How attempts are batched and analysed, whether they come from a source or from a file."""
 
     name: str = Field(pattern=r"^[^\x00-\x1f\x7f]{1,64}$")
     """Names the bank in the state, the metrics and the alerts. A new name starts a new bank."""
     batch_size: int = Field(1000, ge=1, le=200_000)
     """The attempts in a batch."""
+    dif: DifSettings | None = None
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        return tuple(group.column for group in self.dif.groups) if self.dif else ()
+
+
+class BankSettings(BatchSettings, ItemSettings):
+    """One item bank and the source of its responses."""
+
     max_batch_age: Duration = timedelta(days=7)
     """A partial batch is due once its oldest attempt is this old."""
     source: SourceSettings
-    dif: DifSettings | None = None
 
     @field_validator("items")
     @classmethod
     def _beside_config(cls, items: object, info: ValidationInfo) -> object:
         return beside_config(items, info) if isinstance(items, Path) else items
-
-    @property
-    def group_columns(self) -> tuple[str, ...]:
-        return tuple(group.column for group in self.dif.groups) if self.dif else ()
 
 
 class Config(Section):

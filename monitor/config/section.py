@@ -2,9 +2,11 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from monitor.model.errors import InputError
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
@@ -21,6 +23,20 @@ class Section(BaseModel):
         allow_inf_nan=False,
         defer_build=True,
     )
+
+
+_S = TypeVar("_S", bound=Section)
+
+
+def from_options(section: type[_S], options: dict[str, Any]) -> _S:
+    """Settings from a command's options, in whose terms a mistake is told. None leaves the default."""
+    try:
+        return section.model_validate({name: value for name, value in options.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = str(first["loc"][-1])
+        option = "group" if key in ("groups", "column") else key.replace("_", "-")
+        raise InputError(f"--{option}: {first['msg'].removeprefix('Value error, ')}") from None
 
 
 def _duration(value: object) -> timedelta:
