@@ -1,5 +1,6 @@
 """The settings of the receivers and of the metrics."""
 
+import hashlib
 import re
 from collections import Counter
 from datetime import timedelta
@@ -57,7 +58,8 @@ class ReceiverSettings(Section):
     """What every receiver takes."""
 
     name: str = Field("", pattern=r"^[A-Za-z0-9_.-]{0,64}$")
-    """Names it in logs, metrics and the outbox. By default its type, then `type-2` and so on."""
+    """Names it in logs, metrics and the outbox. By default its type, with a digest of its address
+    if several of that type have no name."""
     item_ids: bool = True
     """Whether messages name the items. If not, they link to the bank's page."""
     timeout: Duration = Field(timedelta(seconds=10), gt=timedelta(0), le=timedelta(minutes=2))
@@ -121,14 +123,23 @@ Receiver = Annotated[
 ]
 
 
+def _digest(receiver: Receiver) -> str:
+    """Of where its messages go. A password in the address may be weak, so it has no part in this."""
+    urls = receiver.urls if receiver.type == "alertmanager" else (receiver.url,)
+    parts = sorted(re.sub(r"//[^/]*@", "//", url.get_secret_value(), count=1) for url in urls)
+    if receiver.type == "pagerduty":
+        parts.append(receiver.routing_key.get_secret_value())
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:8]
+
+
 def _named(receivers: tuple[Receiver, ...]) -> tuple[Receiver, ...]:
-    unnamed: Counter[str] = Counter()
+    """A queue follows its name, so no name may depend on the order of the list."""
+    unnamed = Counter(receiver.type for receiver in receivers if not receiver.name)
     named: dict[str, Receiver] = {}
     for receiver in receivers:
-        name = receiver.name
-        if not name:
-            unnamed[receiver.type] += 1
-            name = f"{receiver.type}-{unnamed[receiver.type]}".removesuffix("-1")
+        name = receiver.name or receiver.type
+        if not receiver.name and unnamed[receiver.type] > 1:
+            name += f"-{_digest(receiver)}"
         if name in named:
             raise ValueError(f"two receivers are named {name}; give each its own `name`")
         named[name] = receiver.model_copy(update={"name": name})

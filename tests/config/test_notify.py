@@ -18,16 +18,23 @@ def receivers(tmp_path):
 
 
 def test_receivers_are_named_by_type_and_pagers_default_to_critical(receivers):
-    types = ["webhook", "alertmanager", "webhook"]
+    types = ["webhook", "alertmanager"]
     loaded = receivers(
         *({"type": each, "url": URL} for each in types), {"type": "pagerduty", "routing_key": "k"}
     )
     assert [(each.name, each.min_severity) for each in loaded] == [
         ("webhook", "info"),
         ("alertmanager", "critical"),
-        ("webhook-2", "info"),
         ("pagerduty", "critical"),
     ]
+
+
+@pytest.mark.parametrize(("kind", "key"), [("webhook", "url"), ("pagerduty", "routing_key")])
+def test_unnamed_receivers_of_one_type_keep_their_names_in_any_order(receivers, kind, key):
+    listed = [{"type": kind, key: f"{URL}/{n}"} for n in range(3)]
+    names = [each.name for each in receivers(*listed)]
+    assert len(set(names)) == 3
+    assert [each.name for each in receivers(*listed[:0:-1])] == names[:0:-1]
 
 
 def test_two_receivers_cannot_share_a_name(receivers):
