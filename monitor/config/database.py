@@ -30,7 +30,9 @@ def make_engine(url: URL, **options: Any) -> Engine:
         return create_engine(url, hide_parameters=True, **options)
     except (ImportError, NoSuchModuleError):
         extra = {"psycopg": "postgresql", "pymysql": "mysql"}.get(url.drivername.partition("+")[2])
-        remedy = f"pip install 'cat-monitor[{extra}]'" if extra else "install it, or correct the URL"
+        remedy = "install it, or correct the URL"
+        if extra:
+            remedy = f"in the project's folder, run pip install '.[{extra}]'"
         raise InputError(f"the database driver {url.drivername} is not installed: {remedy}") from None
 
 
