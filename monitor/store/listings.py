@@ -56,6 +56,12 @@ def bank_of(connection: Connection, names: Sequence[str], item_ids: Sequence[str
     for row in listing(connection, items, names, item_id=item_ids):
         held[row["bank"]].add(row["item_id"])
     if unknown := [item for item in item_ids if not any(item in ids for ids in held.values())]:
+        for row in listing(connection, banks, names):
+            if unknown[0] in row["polytomous"]:
+                raise InputError(
+                    f'the item "{unknown[0]}" in {row["bank"]} is polytomous, so it is not monitored:'
+                    " its responses are left out, and the rest of each attempt counts"
+                )
         raise InputError(
             f'there is no item "{unknown[0]}" in {", ".join(names)}; `catmon items` lists the ids'
         )

@@ -72,6 +72,8 @@ def test_a_polytomous_item_is_named_and_the_rest_of_each_attempt_counts(tmp_path
     )
     assert site.counted() == (1, 40, len(rows))
     assert (site.status()["polytomous"], site.status()["rejected_attempts"]) == ([essay], 0)
+    if essay not in BANK.item_id:
+        assert "is polytomous, so it is not monitored" in site.run("explain", essay).stderr
 
 
 @pytest.mark.parametrize(
