@@ -55,7 +55,14 @@ def fill_bank(connection, rng):
         name: rng.random(ITEMS) for name in ("cusum", "cusum_harder", "disclosure_probability", "exposure")
     }
     columns |= {"item_id": IDS, "a": rng.lognormal(0, 0.2, ITEMS), "b": rng.normal(size=ITEMS)}
-    same = {"item_version": "", "status": "monitored", "responses": 3000, "last_batch": BATCHES, "c": 0.0}
+    same = {
+        "item_version": "",
+        "versions": 1,
+        "status": "monitored",
+        "responses": 3000,
+        "last_batch": BATCHES,
+        "c": 0.0,
+    }
     insert_columns(connection, items, columns, bank="big", onset_batch=700, **same)
     kinds = ("disclosed", "drift_easier")
     found = [Finding(kinds[n % 2], item, "Something changed.") for n, item in enumerate(IDS[:ALERTS])]

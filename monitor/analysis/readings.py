@@ -44,6 +44,7 @@ def readings(state: State) -> ItemReadings:
     return ItemReadings(
         item_id=bank.item_id,
         item_version=[state.item_version[row] for row in rows.tolist()],
+        versions=np.bincount(of_item),
         status=status[rows].tolist(),
         responses=np.bincount(of_item, items.responses).astype(int),
         last_batch=items.last_batch[rows],

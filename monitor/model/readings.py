@@ -15,6 +15,7 @@ class ItemReadings:
 
     item_id: Sequence[str]
     item_version: Sequence[str]
+    versions: Ints  # how many it has had; the first may get its name late, and is still the first
     status: Sequence[str]  # monitored, learning (its baseline is being gathered) or retired
     responses: Ints  # analysed so far, in all versions
     last_batch: Ints  # the latest batch that gave the item; 0 if none has

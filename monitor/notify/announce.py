@@ -10,12 +10,14 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, Engine, RowMapping
 
+from monitor.config.root import BatchSettings
 from monitor.model.kinds import SEVERITY, Severity
 from monitor.notify.channel import Channel
 from monitor.notify.grouping import Row, beginning, incident_for
 from monitor.notify.message import Alert, Message, Update, new_key, reaches
 from monitor.store import outbox, outbox_incidents
 from monitor.store.banks import lock_bank
+from monitor.store.dif_schedule import checks_behind
 
 # New alerts wait for the end of a backlog, but not for one that has stalled or never ends.
 STALLED_SECONDS = 300
@@ -23,12 +25,21 @@ LONGEST_WAIT_SECONDS = 3600
 
 
 def announce(
-    engine: Engine, bank: str, channels: Sequence[Channel], *, now: float, wait: bool = True
+    engine: Engine,
+    bank: str,
+    channels: Sequence[Channel],
+    *,
+    now: float,
+    wait: bool = True,
+    settings: BatchSettings | None = None,
 ) -> bool:
-    """Queue at most one message for each channel. False if new alerts still `wait` for a backlog's end."""
+    """Queue at most one message for each channel. False if new alerts still `wait` for a backlog's end.
+
+    With the bank's `settings`, a backlog ends only when its DIF checks have run too.
+    """
     wanted = {channel.name: (channel.settings.type, channel.settings.min_severity) for channel in channels}
     with engine.connect() as connection:  # a first look, which takes no lock
-        fresh, held = _fresh(connection, bank, now, wait)
+        fresh, held = _fresh(connection, bank, now, wait, settings)
         news = fresh or outbox_incidents.changed_alerts(connection, bank)
         if not news and outbox.known_receivers(connection, bank) == wanted:
             return not held
@@ -36,7 +47,7 @@ def announce(
     with engine.begin() as connection:
         lock_bank(connection, bank)
         changes = _record_changes(connection, bank, now)
-        fresh, held = _fresh(connection, bank, now, wait)
+        fresh, held = _fresh(connection, bank, now, wait, settings)
         for key, members in _place(connection, bank, fresh, now).items():
             changes[key] += members
         known = outbox.known_receivers(connection, bank)
@@ -66,14 +77,25 @@ def _alerts(rows: Sequence[RowMapping]) -> list[Alert]:
     return [Alert.model_validate(dict(row)) for row in rows]
 
 
-def _fresh(connection: Connection, bank: str, now: float, wait: bool) -> tuple[Sequence[RowMapping], bool]:
+def _fresh(
+    connection: Connection, bank: str, now: float, wait: bool, settings: BatchSettings | None
+) -> tuple[Sequence[RowMapping], bool]:
     """The new alerts to announce now, and whether they are held back instead."""
     fresh = outbox_incidents.fresh_alerts(connection, bank)
     held = (
         wait
         and len(fresh) > 0
         and now - fresh[0]["fired_at"] < LONGEST_WAIT_SECONDS
-        and outbox_incidents.catching_up(connection, bank, progress_since=now - STALLED_SECONDS)
+        and now - outbox_incidents.last_progress(connection, bank) <= STALLED_SECONDS
+        and (
+            outbox_incidents.catching_up(connection, bank)
+            or (
+                settings is not None
+                and checks_behind(
+                    connection, settings, oldest_alert=min(alert["batch"] for alert in fresh), now=now
+                )
+            )
+        )
     )
     return [] if held else fresh, held
 

@@ -124,7 +124,8 @@ class Dispatcher:
         with self._engine.connect() as connection:
             event = outbox_incidents.latest_event(connection, bank)
         news = (bank, event) not in announced.items()
-        if news and announce(self._engine, bank, current, now=time.time(), wait=wait):
+        settings = next((each for each in self._config().banks if each.name == bank), None)
+        if news and announce(self._engine, bank, current, now=time.time(), wait=wait, settings=settings):
             announced[bank] = event
 
     def _prune(self) -> None:

@@ -5,20 +5,20 @@ A check is computed outside any transaction, so batches go on meanwhile, and is 
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 import structlog
 from sqlalchemy import Connection, Engine, RowMapping
 
 from monitor.analysis.dif.check import scheduled_check
 from monitor.analysis.dif.findings import is_current
-from monitor.analysis.dif.schedule import Plan, plan_by_count, plan_by_time
+from monitor.analysis.dif.schedule import Plan
 from monitor.config.dif import DifSettings
 from monitor.config.root import BankSettings
 from monitor.store import dif_commit, dif_window
 from monitor.store.alerts import open_alerts, reconcile
 from monitor.store.banks import bank_row, lock_bank
 from monitor.store.dif_results import Row, latest_check
+from monitor.store.dif_schedule import next_check
 
 log = structlog.get_logger()
 
@@ -42,7 +42,7 @@ def run_due_checks(
         if bank.dif is None:
             _switch_off(engine, row, clock, has_window=bool(kept))
             break
-        plan = _plan(bank.dif, row, previous, kept, clock, bank.batch_size)
+        plan = next_check(bank.dif, row, previous, kept, clock, bank.batch_size)
         if min(kept, default=plan.first_batch) < plan.first_batch:
             with engine.begin() as connection:
                 dif_window.drop_before(connection, bank.name, plan.first_batch)
@@ -53,25 +53,6 @@ def run_due_checks(
             break
         ran += 1
     return ran
-
-
-def _plan(
-    settings: DifSettings,
-    row: RowMapping,
-    previous: Row | None,
-    kept: dict[int, float],
-    now: float,
-    batch_size: int,
-) -> Plan:
-    latest, checked = row["batches"], previous["last_batch"] if previous else 0
-    unchecked = {number: finished for number, finished in kept.items() if checked < number <= latest}
-    if settings.cron is None:
-        return plan_by_count(settings, unchecked=list(unchecked), latest=latest)
-    now = min(now, row["polled_at"] or 0.0)  # what finished after the last poll is not known yet
-    plan = plan_by_time(settings, unchecked=unchecked, latest=latest, now=now)
-    more_to_come = plan.last_batch == latest and (row["catching_up"] or row["pending_attempts"] >= batch_size)
-    had_its_turn = previous is not None and settings.next_time(previous["checked_at"]) > now
-    return replace(plan, due=False) if more_to_come or had_its_turn else plan
 
 
 def _run(

@@ -6,7 +6,7 @@ from dataclasses import asdict, fields, replace
 import numpy as np
 from sqlalchemy import Connection, select
 
-from monitor.analysis.dif.findings import dif_findings, is_current
+from monitor.analysis.dif.findings import changed_items, dif_findings, is_current
 from monitor.analysis.dif.results import Check, ItemResult
 from monitor.store import dif_results as stored
 from monitor.store.alerts import Changes, move, open_alerts, reconcile
@@ -41,7 +41,7 @@ def commit_check(connection: Connection, bank: str, check: Check, *, keep: int, 
     for table in (dif_checks, dif_comparisons, dif_results):
         connection.execute(table.delete().where(table.c.bank == bank, table.c.last_batch < oldest))
     # The check's own versions count, not today's: the batches may be far ahead of it.
-    versions = check.versions | {
+    versions = check.revised | {
         item: None for item, v in item_versions(connection, bank).items() if v is None
     }
     resolve_outdated(connection, bank, versions, batch=check.last_batch, now=now)
@@ -59,11 +59,9 @@ def flags(connection: Connection, bank: str, last_batch: int) -> list[ItemResult
 
 
 def item_versions(connection: Connection, bank: str) -> dict[str, str | None]:
-    """Each item's newest version, or None if it is retired."""
-    query = select(items.c.item_id, items.c.item_version, items.c.status).filter_by(bank=bank)
-    return {
-        item: None if status == "retired" else version for item, version, status in connection.execute(query)
-    }
+    """The `changed_items` as the bank stands."""
+    query = select(items.c.item_id, items.c.item_version, items.c.versions, items.c.status)
+    return changed_items(connection.execute(query.filter_by(bank=bank)))
 
 
 def resolve_outdated(

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, RowMapping, bindparam, delete, func, insert, 
 
 from monitor.store.alerts import OPEN
 from monitor.store.tables.core import alert_events, alerts, banks, batches
+from monitor.store.tables.dif import dif_checks
 from monitor.store.tables.outbox import incident_alerts, incidents
 
 _MEMBERS = incidents.join(incident_alerts, incident_alerts.c.incident == incidents.c.key).join(
@@ -39,12 +40,19 @@ def changed_alerts(connection: Connection, bank: str) -> Sequence[RowMapping]:
     return connection.execute(query.order_by(alerts.c.id)).mappings().all()
 
 
-def catching_up(connection: Connection, bank: str, *, progress_since: float) -> bool:
-    """Whether the bank is working off a backlog, and has analysed a batch since the given time."""
-    latest = (batches.c.bank == banks.c.bank) & (batches.c.batch == banks.c.batches)
-    query = select(banks.c.bank).join(batches, latest).where(banks.c.bank == bank, banks.c.catching_up)
-    query = query.where(banks.c.halted.is_(None), batches.c.analysed_at >= progress_since)
+def catching_up(connection: Connection, bank: str) -> bool:
+    """Whether the bank is working off a backlog of batches."""
+    query = select(banks.c.bank).where(banks.c.bank == bank, banks.c.catching_up, banks.c.halted.is_(None))
     return connection.scalar(query) is not None
+
+
+def last_progress(connection: Connection, bank: str) -> float:
+    """When the bank last committed a batch or a DIF check."""
+    queries = (
+        select(batches.c.analysed_at).filter_by(bank=bank).order_by(batches.c.batch.desc()),
+        select(dif_checks.c.checked_at).filter_by(bank=bank).order_by(dif_checks.c.last_batch.desc()),
+    )
+    return max(connection.scalar(query.limit(1)) or 0.0 for query in queries)
 
 
 def current_incidents(

@@ -14,17 +14,23 @@ from monitor.analysis.state import start
 from monitor.analysis.step import step
 from monitor.cli import app
 from monitor.config.root import BankSettings
+from monitor.model.kinds import SEVERITY
+from monitor.notify.announce import STALLED_SECONDS, announce
 from monitor.service import dif_job
 from monitor.service.dif_job import run_due_checks
 from monitor.simulation.banks import rasch_bank
 from monitor.simulation.programme import Group, Programme, Shift
 from monitor.store import dif_results
+from monitor.store.alerts import reconcile
 from monitor.store.banks import update_bank
 from monitor.store.commit import commit_outcome, save_state
 from monitor.store.database import open_for_writing
 from monitor.store.dif_window import keep_batch, kept_batches, read_range
+from monitor.store.outbox_incidents import current_incidents
 from monitor.store.tables.core import alerts
+from monitor.store.tables.outbox import incidents
 from tests.dif_data import BY_GROUP
+from tests.notify.scene import leak
 
 DAY = 86400.0
 BANK = replace(rasch_bank(np.random.default_rng(0), 30), b=np.linspace(-1.5, 1.5, 30))
@@ -142,6 +148,46 @@ def test_a_backlog_and_a_replay_give_the_results_and_alerts_of_a_live_run(daemon
         assert [(r["alpha"], r["t"]) for r in stored] == [
             (r.alpha, r.t) for r in check.comparisons[0].results
         ]
+
+
+def test_a_source_that_begins_to_name_versions_keeps_its_alerts_and_its_window(daemon):
+    named = list(batches(6))
+    stream = [replace(batch, item_version=[""] * 30) for batch in named[:3]] + named[3:]
+    live, late, always = (daemon(every_batches=2, window_batches=4) for _ in range(3))
+    live.feed(stream, check=True)
+    late.feed(stream)
+    late.check()
+    always.feed(named, check=True)
+    assert live.alerts == late.alerts == [(ITEM, 2, "firing")]
+    assert replayed(live.bank, stream)[1] == [[]] + [[ITEM]] * 5
+    assert live.read(dif_results.results, 4) == always.read(dif_results.results, 4)
+
+
+@pytest.mark.parametrize(("later", "told_early"), [(0, False), (STALLED_SECONDS + 1, True)])
+def test_a_backlog_is_announced_only_after_its_checks_unless_they_stall(daemon, later, told_early):
+    late = daemon(every_batches=2, window_batches=4)
+    late.feed(batches(10, until=3))
+    stops = iter([False, True])
+    assert late.check(now=0, stopping=lambda: next(stops)) == 1
+    assert late.alerts == [(ITEM, 2, "firing")]
+    assert announce(late.engine, "b", [], now=later, settings=late.bank) is told_early
+    late.check(now=later)
+    assert announce(late.engine, "b", [], now=later, settings=late.bank)
+    assert late.alerts == [(ITEM, 2, "resolved")]
+    with late.engine.connect() as connection:
+        assert bool(connection.execute(select(incidents).filter_by(kind="dif")).all()) is told_early
+
+
+def test_the_check_of_the_newest_batch_holds_back_no_page(daemon):
+    live = daemon(every_batches=2)
+    first, second = batches(2)
+    live.commit(first)
+    assert announce(live.engine, "b", [], now=0, settings=live.bank)
+    live.commit(second)
+    with live.engine.begin() as connection:
+        reconcile(connection, "b", [leak("Q1")], kinds=SEVERITY, batch=2, now=0)
+    assert announce(live.engine, "b", [], now=0, settings=live.bank)
+    assert "disclosed" in [row["kind"] for row in live.read(current_incidents)]
 
 
 def test_the_window_holds_only_what_a_coming_check_reads_and_no_attempt_id(daemon):

@@ -45,7 +45,7 @@ def add_items(scene, *rows):
     usual = {"bank": scene.bank, "item_version": "", "status": "monitored", "responses": 9, "last_batch": 1}
     figures = dict.fromkeys(["cusum", "cusum_harder", "disclosure_probability", "exposure", "b"], 0.0)
     with scene.engine.begin() as connection:
-        connection.execute(items.insert(), [usual | figures | row for row in rows])
+        connection.execute(items.insert().values(versions=1), [usual | figures | row for row in rows])
 
 
 def test_alerts_and_incidents_are_right_in_a_fresh_process(scene):

@@ -73,8 +73,10 @@ def scheduled_check(
     """The check of a window: `packed` holds its batches by number, oldest first."""
     window = join(list(packed.values()), model=model)
     level = method.false_discoveries / _CHECKS_SHARING
+    first = {item_id: name for item_id, name in window.versions.items() if item_id not in window.revised}
+    held = [replace(flag, item_version=first.get(flag.item_id, flag.item_version)) for flag in held]
     done = check(window.batch, method, bank=window.bank, versions=window.versions, level=level, held=held)
-    return replace(done, first_batch=min(packed), last_batch=last_batch)
+    return replace(done, first_batch=min(packed), last_batch=last_batch, revised=window.revised)
 
 
 def _studied(batch: Batch, versions: Mapping[str, str] | None) -> dict[str, int]:

@@ -1,7 +1,7 @@
 """The alerts that follow from a DIF check."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from monitor.analysis.dif.groups import label_key
@@ -30,6 +30,19 @@ def dif_findings(check: Check) -> list[Finding]:
         detail = f"{result.column}={label_key(result.focal)}"  # the usual spelling may change between checks
         findings.append(Finding("dif", result.item_id, summary, evidence, detail))
     return findings
+
+
+def changed_items(items: Iterable[tuple[str, str, int, str]]) -> dict[str, str | None]:
+    """The newest version of each item that has had several, and None for each that is retired.
+
+    `items` gives id, newest version, number of versions and status. A first version is left out, since
+    its name changes when the source begins to name versions.
+    """
+    return {
+        item_id: None if status == "retired" else version
+        for item_id, version, count, status in items
+        if count > 1 or status == "retired"
+    }
 
 
 def is_current(item_id: str | None, evidence: Mapping[str, Any], versions: Mapping[str, str | None]) -> bool:

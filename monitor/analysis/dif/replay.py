@@ -3,7 +3,7 @@
 import math
 
 from monitor.analysis.dif.check import scheduled_check
-from monitor.analysis.dif.findings import dif_findings, is_current
+from monitor.analysis.dif.findings import changed_items, dif_findings, is_current
 from monitor.analysis.dif.results import Check
 from monitor.analysis.dif.schedule import is_needed, range_end
 from monitor.analysis.dif.window import pack
@@ -40,10 +40,9 @@ class DifReplay:
             self.checks.append(scheduled_check(self._packed, number, settings, model=self._model, held=held))
             self._findings = dif_findings(self.checks[-1])
         if self._findings:
-            rows = zip(readings.item_id, readings.item_version, readings.status, strict=True)
-            versions = {
-                item_id: None if status == "retired" else version for item_id, version, status in rows
-            }
+            versions = changed_items(
+                zip(readings.item_id, readings.item_version, readings.versions, readings.status, strict=True)
+            )
             self._findings = [f for f in self._findings if is_current(f.item_id, f.evidence, versions)]
         return self._findings
 

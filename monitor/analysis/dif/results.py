@@ -1,6 +1,6 @@
 """What a DIF check reports. Fields are named as the store's columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass
@@ -74,6 +74,7 @@ class Check:
     errors: tuple[str, ...]
     first_batch: int = 1
     last_batch: int = 1
+    revised: dict[str, str] = field(default_factory=dict)  # as `Window` has it
 
     @property
     def flagged(self) -> list[ItemResult]:

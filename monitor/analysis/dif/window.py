@@ -25,6 +25,7 @@ class Window:
     batch: Batch
     bank: Bank
     versions: dict[str, str]
+    revised: dict[str, str]  # those of `versions` that are not their item's first
 
 
 def pack(batch: Batch, readings: ItemReadings, columns: Iterable[str]) -> bytes:
@@ -45,6 +46,7 @@ def pack(batch: Batch, readings: ItemReadings, columns: Iterable[str]) -> bytes:
     text = {
         "items": items,
         "newest": list(newest.items()),
+        "revised": [readings.item_id[n] for n in known if readings.versions[n] > 1],
         "labels": names,
     }
     out = io.BytesIO()
@@ -63,18 +65,22 @@ def join(packed: Sequence[bytes], *, model: Model) -> Window:
     """Put packed batches together, oldest first. A batch that lacks a column has no labels in it."""
     parts = [dict(np.load(io.BytesIO(data), allow_pickle=False)) for data in packed]
     texts = [json.loads(part["text"].tobytes()) for part in parts]
-    items = sorted({tuple(key) for text in texts for key in text["items"]})
+    versions = {item_id: version for text in texts for item_id, version in text["newest"]}
+    revised = {item_id: versions[item_id] for text in texts for item_id in text["revised"]}
+    for text in texts:  # a first version has had no name until the source began to name versions
+        text["items"] = [(i, v if i in revised else versions.get(i, v)) for i, v in text["items"]]
+    items = sorted({key for text in texts for key in text["items"]})
     number = {key: n for n, key in enumerate(items)}
     names = {
         column: sorted({name for text in texts for name in text["labels"].get(column, ())})
         for column in {column for text in texts for column in text["labels"]}
     }
-    item, versions, parameters = [], {}, {}
+    item, parameters = [], {}
     codes: dict[str, list[Ints]] = {column: [] for column in names}
     for part, text in zip(parts, texts, strict=True):
-        item.append(np.array([number[tuple(key)] for key in text["items"]], np.int32)[part["answers"] >> 1])
-        for (item_id, version), values in zip(text["newest"], part["parameters"], strict=True):
-            versions[item_id], parameters[item_id] = version, values
+        item.append(np.array([number[key] for key in text["items"]], np.int32)[part["answers"] >> 1])
+        for (item_id, _), values in zip(text["newest"], part["parameters"], strict=True):
+            parameters[item_id] = values
         own = dict(zip(text["labels"], part["labels"], strict=True))
         for column, seen in names.items():
             if column in own:
@@ -93,7 +99,8 @@ def join(packed: Sequence[bytes], *, model: Model) -> Window:
     )
     a, b, c = np.array(list(parameters.values())).reshape(-1, 3).T
     unknown = np.full(len(a), np.nan)
-    return Window(batch, Bank(model, tuple(parameters), a, b, c, unknown, unknown, unknown), versions)
+    bank = Bank(model, tuple(parameters), a, b, c, unknown, unknown, unknown)
+    return Window(batch, bank, versions, revised)
 
 
 def _renumber(codes: Ints, size: int) -> tuple[list[int], Ints]:

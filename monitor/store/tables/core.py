@@ -60,6 +60,7 @@ items = Table(
     Column("bank", Text, primary_key=True),
     Column("item_id", Text, primary_key=True),
     Column("item_version", Text, nullable=False),
+    Column("versions", Integer, nullable=False),
     Column("status", Text, nullable=False),
     Column("responses", BigInteger, nullable=False),
     Column("last_batch", Integer, nullable=False),

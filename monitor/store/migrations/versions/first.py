@@ -221,6 +221,7 @@ def upgrade() -> None:
         sa.Column("bank", sa.Text(), nullable=False),
         sa.Column("item_id", sa.Text(), nullable=False),
         sa.Column("item_version", sa.Text(), nullable=False),
+        sa.Column("versions", sa.Integer(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("responses", sa.BigInteger(), nullable=False),
         sa.Column("last_batch", sa.Integer(), nullable=False),
