@@ -61,6 +61,7 @@ def relink(state: State, bank: Bank) -> State:
     watch = watch.put(adopt, Watch.listed(kept.take(adopt)))
     if not comparable:
         watch = _restarted(watch, kept, bank)
+        state = replace(state, stray=0.0)  # it was the old file's, and would loosen the link
     more = Items.start(
         listing.take(added), Watch.listed(listing.take(added)), groups=len(state.population.groups)
     )
@@ -155,12 +156,15 @@ def _rescaled(state: State, stretch: float, shift: float) -> State:
 def _restarted(watch: Watch, listing: Listing, bank: Bank) -> Watch:
     """For a file of another model or metric: new baselines, under the sums and alerts that stood.
 
-    A suspect item keeps its odds. One that had left the file's values learns its baseline anew.
+    An item suspected of a change keeps its odds. One that had left the file's values learns its baseline anew.
     """
     a, b, c = (np.full(len(listing.guessing), np.median(values)) for values in (bank.a, bank.b, bank.c))
     unknown = Watch.unknown(a, b, np.where(listing.listed, listing.guessing, c), bank.model)
     from_file = listing.listed & watch.from_file
     fresh = unknown.put(from_file, Watch.listed(listing.take(from_file)))
     chart = replace(fresh.chart, sums=watch.chart.sums, alerted=watch.chart.alerted)
-    suspect = watch.leak.disclosed | (leaks.verdict(watch.leak).probability >= _SUSPECT)
-    return replace(fresh, chart=chart, leak=watch.leak.where(suspect, fresh.leak))
+    # How an item stood to the old file says nothing now, unless it has paged on that ground.
+    opening = watch.leak.opening.where(watch.leak.disclosed, fresh.leak.opening)
+    leak = replace(watch.leak, opening=opening)
+    suspect = leak.disclosed | (leaks.verdict(leak).probability >= _SUSPECT)
+    return replace(fresh, chart=chart, leak=leak.where(suspect, fresh.leak))

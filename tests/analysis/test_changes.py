@@ -14,11 +14,11 @@ pytestmark = pytest.mark.filterwarnings("error")
 each_model = pytest.mark.parametrize("model", MODELS)
 
 
-def assert_only_the_leak_stands(run, *, older=()):
+def assert_only_the_leak_stands(run):
     assert set(run.now("disclosed")) == {ITEM}
     assert ITEM in run.now("drift_easier")
     run.state = load(dump(run.state))
-    assert run.run(10).is_quiet(but=[ITEM, *older])
+    assert run.run(10).is_quiet(but=[ITEM])
     assert run.now("disclosed")[ITEM].evidence["probability"] > 0.9
     assert 0.25 < run.now("disclosed")[ITEM].evidence["share"] < 0.75
 
@@ -83,10 +83,13 @@ def test_a_file_of_another_model_keeps_the_alerts_and_raises_none(before, after)
 
 @each_model
 @pytest.mark.parametrize("factor", [1.7, 1 / 1.7])
-def test_a_corrected_d_keeps_the_alerts_and_raises_none(model, factor):
+def test_a_corrected_d_keeps_the_alerts_and_pages_nobody_else(model, factor):
     run = Monitoring.of(model, leaks=[Leak(ITEM, 6, 0.5)], file=lambda b: replace(b, a=b.a * factor)).run(10)
+    paged, warned = set(run.now("disclosed")), set(run.now("drift_easier"))
     run.state = relink(run.state, run.programme.bank)
-    assert_only_the_leak_stands(run, older=run.ever("population_shift", "drift_easier", "drift_harder"))
+    assert (set(run.now("disclosed")), set(run.now("drift_easier"))) == (paged, warned)
+    assert run.run(12).ever("disclosed") <= paged | {ITEM}
+    assert ITEM in run.now("drift_easier")
 
 
 def test_a_file_of_another_model_keeps_the_odds_that_have_not_yet_paged():

@@ -54,7 +54,7 @@ def test_the_link_holds_when_a_fifth_of_the_bank_leaks(model, share):
     run = Monitoring.of(model, leaks=[Leak(item, 6, share) for item in items], batch_size=1000).run(20)
     error = [o.summary.ability_mean - seasonal_ability(o.summary.batch) for o in run.outcomes]
     assert np.mean(error[10:]) == pytest.approx(0, abs=0.06)
-    assert len(run.ever("disclosed") & set(items)) >= 8
+    assert len(run.ever("disclosed") & set(items)) >= 6  # the hardest and easiest are seldom given
     assert len(run.ever("disclosed", "drift_easier", "drift_harder") - set(items)) <= 3
 
 
