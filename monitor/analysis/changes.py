@@ -156,7 +156,7 @@ def _rescaled(state: State, stretch: float, shift: float) -> State:
 def _restarted(watch: Watch, listing: Listing, bank: Bank) -> Watch:
     """For a file of another model or metric: new baselines, under the sums and alerts that stood.
 
-    An item suspected of a change keeps its odds. One that had left the file's values learns its baseline anew.
+    An item suspected of a change keeps its odds. One that had left the file's values is learned anew.
     """
     a, b, c = (np.full(len(listing.guessing), np.median(values)) for values in (bank.a, bank.b, bank.c))
     unknown = Watch.unknown(a, b, np.where(listing.listed, listing.guessing, c), bank.model)
