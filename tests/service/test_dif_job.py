@@ -167,6 +167,8 @@ def test_a_source_that_begins_to_name_versions_keeps_its_alerts_and_its_window(d
 def test_a_backlog_is_announced_only_after_its_checks_unless_they_stall(daemon, later, told_early):
     late = daemon(every_batches=2, window_batches=4)
     late.feed(batches(10, until=3))
+    with late.engine.begin() as connection:
+        update_bank(connection, "b", catching_up=False)
     stops = iter([False, True])
     assert late.check(now=0, stopping=lambda: next(stops)) == 1
     assert late.alerts == [(ITEM, 2, "firing")]
@@ -182,6 +184,7 @@ def test_the_check_of_the_newest_batch_holds_back_no_page(daemon):
     live = daemon(every_batches=2)
     first, second = batches(2)
     live.commit(first)
+    live.poll(2)
     assert announce(live.engine, "b", [], now=0, settings=live.bank)
     live.commit(second)
     with live.engine.begin() as connection:
