@@ -107,6 +107,17 @@ def misfitting_items(programme, rng):
     return programme.bank, lambda number: programme.batch(number, rng).batch
 
 
+def wandering_items(programme, rng):
+    """Each difficulty takes a random step of SD 0.015 in every batch."""
+    paths = programme.truth.b + rng.normal(0, 0.015, (BATCHES + 1, len(programme.bank))).cumsum(axis=0)
+
+    def batch(number):
+        truth = replace(programme.truth, b=paths[min(number, BATCHES)])
+        return replace(programme, truth=truth, timed=False).batch(number, rng).batch
+
+    return programme.bank, batch
+
+
 def ability_jump(programme, rng):
     programme = replace(programme, mean_ability=lambda number: 0.8 * (number >= CHANGE))
     return programme.bank, lambda number: programme.batch(number, rng).batch
@@ -143,6 +154,7 @@ DISTURBANCES = {
     "loading time removed": loading_time_removed,
     "some items sped up": some_items_sped_up,
     "3PL items in a 1PL file": misfitting_items,
+    "difficulties wander by 0.015 a batch": wandering_items,
     "ability jumps by 0.8": ability_jump,
     "new candidates, items differ by 0.5": new_candidates(spread=0.5),
     "new candidates, items differ by 0.2": new_candidates(spread=0.2),

@@ -42,7 +42,8 @@ def hold_against_file(state: State, rows: Ints, evidence: Evidence, *, mean_abil
     part = _gather(part, evidence, chart.mean, batch=state.batches, usable=chart.sums[:, 0] < _MOVING)
     record, news = whole.leak.opening.put(rows, part), ""
     rated = record.information[:, 1, 1] > _LEAST_INFORMATION
-    if rated.any() and (state.batches <= 10 or state.batches % 5 == 0):  # later, the picture changes slowly
+    # After the first ten batches, the picture changes slowly.
+    if rated.any() and (state.batches - np.median(record.batch[rated]) < 10 or state.batches % 5 == 0):
         record, verdict = _judge(record, rated)
         state = replace(state, stray=verdict.scatter)
         if state.batches == 1 and verdict.two_sided and verdict.scatter > _TELLING_STRAY:

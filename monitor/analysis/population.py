@@ -13,7 +13,7 @@ from monitor.model.batch import Labels
 from monitor.stats import mml, movement
 from monitor.stats.evidence import Evidence, ItemResponses
 
-_FADING = 0.8  # per batch, of the sums in which a small lasting change shows
+FADING = 0.8  # per batch, of the sums in which a small lasting change shows
 _LEAST_ITEMS = 10
 _ABILITY_STEP = 0.6  # SDs
 _ABILITY_MEMORY = 3000  # attempts
@@ -63,9 +63,9 @@ def follow(
 def _two_sided(watch: Watch, rows: Ints, evidence: Evidence, *, among: Bools) -> tuple[Watch, Scatter | None]:
     """Look for scatter in this batch's shifts, and in those of the latest batches together."""
     score, variance = evidence.residual(watch.chart.covariance[rows])
-    now = np.stack([score, variance, evidence.information[:, 1, 1]], axis=1) * among[:, None]
+    now = np.stack([score, variance, evidence.information[:, 1, 1]], axis=1) * watch.leak.started[rows, None]
     recent = watch.recent.copy()
-    recent[rows] = recent[rows] * [_FADING, _FADING**2, _FADING] + now
+    recent[rows] = recent[rows] * [FADING, FADING**2, FADING] + now
     _, _, psi = level(evidence, watch.chart.mean[rows], watch.chart.covariance[rows])
     for gradual, sums in enumerate((now, recent[rows])):
         rated = among & (sums[:, 2] > 1)

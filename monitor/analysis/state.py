@@ -208,6 +208,8 @@ class State:
     batches: int = 0
     hazard: Floats = field(default_factory=PRIOR_HAZARD.copy)  # for each kind of leak
     stray: float = 0.0  # the SD of live logits around the item file, beyond its own errors
+    # Fading sums: the excess spread on the bank's harder side, its variance, and what one step would add to it.
+    wander: Floats = field(default_factory=lambda: np.zeros(3))
 
     @cached_property
     def newest(self) -> dict[str, int]:

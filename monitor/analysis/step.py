@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from monitor.analysis import charting, company, exposure, leaks, opening, population, readings
+from monitor.analysis import charting, company, exposure, leaks, opening, population, readings, wander
 from monitor.analysis.admission import admit
 from monitor.analysis.estimation import estimate
 from monitor.analysis.state import State, Watch
@@ -40,10 +40,11 @@ def step(state: State, batch: Batch, settings: AnalysisSettings) -> Outcome:
     by_item = ItemResponses(fit.posterior, fit.parameters.items, baseline.guessing)
     evidence = by_item.evidence(baseline.mean)
 
-    # Allow for what moves the whole bank: an imperfect item file, and other candidates.
+    # Allow for what moves the whole bank: an imperfect item file, other candidates, and time.
     opened = opening.hold_against_file(state, rows, evidence, mean_ability=fit.parameters.mean[0])
     groups = {name: batch.columns[name] for name in settings.group_columns if name in batch.columns}
     state, evidence = population.follow(opened.state, rows, fit, by_item, evidence, groups, news=opened.news)
+    state = wander.allow(state, rows, evidence)
     watch = state.items.watch.take(rows)
     watch = replace(watch, responses=watch.responses + responses.counts)
 

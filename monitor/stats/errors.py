@@ -1,6 +1,8 @@
 """The covariance of MML estimates, from cross-products of scores (Veerkamp & Glas, 2000, eq. 11)."""
 
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -44,44 +46,45 @@ class Covariance:
 def covariance(fit: mml.Fit) -> Covariance:
     """Invert eq. 11 where attempts are plenty; elsewhere, its per-item blocks, corrected for the scale.
 
-    Both are one formula. With H the information, D its blocks and Z a set of directions,
-    V = D⁻¹ + Z [(Z'HZ)⁻¹ - (Z'DZ)⁻¹] Z', which is H⁻¹ when Z spans all parameters. Otherwise Z holds
-    the few directions in which many items move together.
+    With H the information and D its blocks, the second form is D⁻¹ + Z [(Z'HZ)⁻¹ - (Z'DZ)⁻¹] Z'. Z holds
+    the few directions in which many items move together; if it spanned all parameters, this would be H⁻¹.
     """
     problem, posterior = fit.problem, fit.posterior
-    responses = problem.design.responses
-    by_slope, by_intercept = posterior.expect(
-        mml.item_scores(posterior), posterior.nodes ** np.array([[1], [0]])
-    ).astype(float)
-    sums = (
-        np.bincount(responses.item, product, responses.n_items).astype(float)
-        for product in (by_slope**2, by_slope * by_intercept, by_intercept**2)
-    )
-    blocks = problem.hold_fixed(pairs.symmetric(*sums) + problem.prior.precision)
-
-    directions: Floats
-    n_free = int(problem.free.sum())
-    if n_free <= min(responses.n_attempts / _ATTEMPTS_PER_PARAMETER, _MOST_PARAMETERS):
-        directions = np.eye(problem.free.size)[:, problem.free.ravel()].reshape(responses.n_items, 2, n_free)
-    else:
-        directions = _joint_directions(fit) * problem.free[:, :, None]
-    directions = _orthonormal(directions, blocks)
-
+    responses, free = problem.design.responses, problem.free
+    moving = [0, 1] if free[:, 0].any() else [1]
+    values = posterior.expect(mml.item_scores(posterior), posterior.nodes ** (1 - np.array(moving)[:, None]))
     shape = (responses.n_attempts, responses.n_items)
-    along = sum(
-        csr_array((score, responses.item, responses.starts), shape=shape) @ directions[:, k]
-        for k, score in enumerate((by_slope, by_intercept))
-        if k or problem.free[:, 0].any()
+    scores = {
+        k: csr_array((row, responses.item, responses.starts), shape=shape)
+        for k, row in zip(moving, values, strict=True)
+    }
+
+    if free.sum() <= min(responses.n_attempts / _ATTEMPTS_PER_PARAMETER, _MOST_PARAMETERS):
+        parameter, item = np.nonzero(free.T)
+        each = np.zeros((responses.n_items, 2, len(item)))
+        each[item, parameter, np.arange(len(item))] = 1
+        along = [(scores[k] if free[:, k].all() else scores[k][:, free[:, k]]).toarray() for k in moving]
+        return Covariance(np.zeros((responses.n_items, 2, 2)), each, _inverse(fit, each, along))
+
+    products = np.zeros((responses.n_items, 2, 2))
+    for k, m in combinations_with_replacement(moving, 2):
+        total = np.bincount(responses.item, scores[k].data * scores[m].data, responses.n_items)
+        products[:, k, m] = products[:, m, k] = total
+    blocks = problem.hold_fixed(products + problem.prior.precision)
+    joint = _orthonormal(_joint_directions(fit) * free[:, :, None], blocks)
+    weights = _inverse(fit, joint, [sum(scores[k] @ joint[:, k] for k in moving)]) - np.eye(joint.shape[2])
+    return Covariance(pairs.inverse(blocks) * free[:, :, None] * free[:, None], joint, weights)
+
+
+def _inverse(fit: mml.Fit, directions: Floats, along: list[Any]) -> Floats:
+    """(Z'HZ)⁻¹ with the groups' parameters free, given the attempts' scores along the directions Z."""
+    scores = np.hstack([*along, _group_scores(fit)], dtype=float)
+    information, n = scores.T @ scores, directions.shape[2]
+    information[:n, :n] += np.tensordot(
+        directions, fit.problem.prior.precision @ directions, ([0, 1], [0, 1])
     )
-    scores = np.hstack([along, _group_scores(fit)])
-    information = scores.T @ scores
-    n = directions.shape[2]
-    information[:n, :n] += np.tensordot(directions, problem.prior.precision @ directions, ([0, 1], [0, 1]))
     information[n:, n:] += np.eye(len(information) - n)  # as from one more attempt: a lone one has no spread
-    weights = np.linalg.inv(information)[:n, :n] - np.eye(n)
-    return Covariance(
-        pairs.inverse(blocks) * problem.free[:, :, None] * problem.free[:, None], directions, weights
-    )
+    return np.linalg.inv(information)[:n, :n]
 
 
 def _joint_directions(fit: mml.Fit) -> Floats:

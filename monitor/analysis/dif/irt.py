@@ -16,6 +16,7 @@ from monitor.stats.score_test import at_boundary, harder_than
 from monitor.stats.starting import starting_values
 
 _GUESSING = 0.2
+_TOLERANCE = 1e-3  # logits, where the smallest DIF that alerts is 0.4
 _RESPONSES_TO_CHOOSE = 500_000
 _RESPONSES_PER_ITEM_TO_CHOOSE = 500
 
@@ -33,7 +34,9 @@ class ItemModel:
         return self.name != "1pl"
 
     def fit(self, responses: Responses) -> mml.Fit:
-        return mml.fit(responses, slopes=self.slopes, guessing=self.guessing, start=self.start)
+        return mml.fit(
+            responses, slopes=self.slopes, guessing=self.guessing, start=self.start, tolerance=_TOLERANCE
+        )
 
 
 @dataclass(frozen=True, eq=False)
