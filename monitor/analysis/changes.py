@@ -100,10 +100,10 @@ def _link(old: Listing, new: Listing, state: State, bank: Bank) -> tuple[float, 
     """The stretch and shift from the old scale to the new, and whether they explain the change."""
     slopes = state.model == bank.model != "1pl"
     stretch = float(np.median(old.items[:, 0]) / np.median(new.items[:, 0]))
-    before = Listing(
-        linking.rescale(old.items, stretch=stretch, shift=0),
-        linking.rescale_covariance(old.covariance, stretch=stretch, shift=0),
-        old.guessing,
+    before = replace(
+        old,
+        items=linking.rescale(old.items, stretch=stretch, shift=0),
+        covariance=linking.rescale_covariance(old.covariance, stretch=stretch, shift=0),
     )
     linked = linking.robust(
         before.items,

@@ -48,7 +48,7 @@ def advance(
     two_sided = settings.baseline == "pooled"
     if not two_sided:
         listing = state.items.listing.take(rows)
-        own = Listing(watch.chart.mean, watch.chart.covariance, watch.chart.guessing)
+        own = Listing(watch.chart.mean, watch.chart.covariance, watch.chart.guessing, listing.stated)
         calibration = listing.where(watch.from_file & listing.listed, own)
         anchors = ~watch.learning & ~state.items.retired[rows]
         shift = published.shifts(responses, calibration, slopes=state.model != "1pl", anchors=anchors)

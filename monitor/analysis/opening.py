@@ -16,6 +16,7 @@ from monitor.stats.evidence import Evidence
 _ENOUGH = 20.0  # once the live responses are this many times as precise as the file, more add nothing
 _LEAST_INFORMATION = 1.0
 _MOVING = 5.0  # from this CUSUM on, an item's responses speak of a later change and not of its opening
+_UNSTATED = 0.1  # of the cautious variance: the least that is assumed
 _TELLING_STRAY = 0.2  # logits
 # A 1PL file is right about an item at the ability where it was calibrated. Real slopes differ by
 # about this much, so it is less right where an adaptive test gives the item.
@@ -38,7 +39,10 @@ def hold_against_file(state: State, rows: Ints, evidence: Evidence, *, mean_abil
     first = watch.from_file & (watch.responses == 0)
     turn = _RASCH_SLOPE_SD * chart.mean[:, 0] * watch.from_file * (state.model == "1pl")
     misfit = pairs.turned(turn, mean_ability)
-    part = replace(part, origin_covariance=part.origin_covariance + misfit * first[:, None, None])
+    # Where a file gives no errors at all, the bank's scatter shows them better than a cautious guess.
+    stated = bool(state.items.listing.stated.any())
+    learned = part.origin_covariance * (1 if stated else _UNSTATED) + misfit
+    part = replace(part, origin_covariance=np.where(first[:, None, None], learned, part.origin_covariance))
     part = _gather(part, evidence, chart.mean, batch=state.batches, usable=chart.sums[:, 0] < _MOVING)
     record, news = whole.leak.opening.put(rows, part), ""
     rated = record.information[:, 1, 1] > _LEAST_INFORMATION
@@ -46,7 +50,7 @@ def hold_against_file(state: State, rows: Ints, evidence: Evidence, *, mean_abil
     if rated.any() and (state.batches - np.median(record.batch[rated]) < 10 or state.batches % 5 == 0):
         record, verdict = _judge(record, rated)
         state = replace(state, stray=verdict.scatter)
-        if state.batches == 1 and verdict.two_sided and verdict.scatter > _TELLING_STRAY:
+        if state.batches == 1 and stated and verdict.two_sided and verdict.scatter > _TELLING_STRAY:
             news = f"items lie {verdict.scatter:.2f} logits on both sides of the item file"
 
     covariance = whole.chart.covariance.copy()

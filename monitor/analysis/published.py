@@ -1,5 +1,7 @@
 """The shift that Veerkamp & Glas (2000) chart: a free MML fit of the batch against the calibration."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from monitor.analysis.state import Listing
@@ -42,8 +44,8 @@ def _standard(calibration: Listing) -> Listing:
     """On a scale near that of the free fit, so that it can serve as start and prior. The link undoes this."""
     stretch = float(np.median(np.abs(calibration.items[:, 0])))
     shift = -stretch * float(np.median(curves.difficulty(calibration.items)))
-    return Listing(
-        linking.rescale(calibration.items, stretch=stretch, shift=shift),
-        linking.rescale_covariance(calibration.covariance, stretch=stretch, shift=shift),
-        calibration.guessing,
+    return replace(
+        calibration,
+        items=linking.rescale(calibration.items, stretch=stretch, shift=shift),
+        covariance=linking.rescale_covariance(calibration.covariance, stretch=stretch, shift=shift),
     )

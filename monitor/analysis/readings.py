@@ -29,6 +29,8 @@ def current_bank(state: State) -> Bank:
     covariance = curves.difficulty_covariance(chart.mean, chart.covariance)
     se_a, se_b = np.sqrt(covariance[:, (0, 1), (0, 1)]).T
     a, b = chart.mean[:, 0], curves.difficulty(chart.mean)
+    if state.model == "1pl":  # the filters let a fixed slope move in its last digits
+        a = np.full(len(a), np.nanmedian(state.items.listing.items[:, 0]))
     return Bank(state.model, tuple(state.newest), a, b, chart.guessing, se_a, se_b, covariance[:, 0, 1])
 
 

@@ -31,6 +31,7 @@ class Listing(PerItem):
     items: Floats  # rows of (a, d)
     covariance: Floats
     guessing: Floats
+    stated: Bools  # the errors are the file's own, and not the cautious default
 
     @classmethod
     def of(cls, bank: Bank) -> "Listing":
@@ -40,11 +41,12 @@ class Listing(PerItem):
         most = 0.999 * se_a * se_b
         covariance = pairs.symmetric(se_a**2, np.clip(np.nan_to_num(bank.cov_ab), -most, most), se_b**2)
         items = curves.to_intercepts(bank.a, bank.b)
-        return cls(items, curves.intercept_covariance(bank.a, bank.b, covariance), bank.c.astype(float))
+        covariance = curves.intercept_covariance(bank.a, bank.b, covariance)
+        return cls(items, covariance, bank.c.astype(float), ~np.isnan(bank.se_b))
 
     @classmethod
     def absent(cls, n: int) -> "Listing":
-        return cls(np.full((n, 2), np.nan), np.full((n, 2, 2), np.nan), np.full(n, np.nan))
+        return cls(np.full((n, 2), np.nan), np.full((n, 2, 2), np.nan), np.full(n, np.nan), np.zeros(n, bool))
 
     @property
     def listed(self) -> Bools:
@@ -208,7 +210,7 @@ class State:
     batches: int = 0
     hazard: Floats = field(default_factory=PRIOR_HAZARD.copy)  # for each kind of leak
     stray: float = 0.0  # the SD of live logits around the item file, beyond its own errors
-    # Fading sums: the excess spread on the bank's harder side, its variance, and what one step would add to it.
+    # Fading sums: the excess spread on the bank's harder side, its variance, and what one step would add.
     wander: Floats = field(default_factory=lambda: np.zeros(3))
 
     @cached_property

@@ -32,7 +32,7 @@ def allow(state: State, rows: Ints, evidence: Evidence) -> State:
     if calm.sum() >= _LEAST_ITEMS:
         z = score[calm] / np.sqrt(variance[calm])
         excess = 2 * np.clip(z - np.median(z), -3, 0) ** 2 - 1
-        # After t batches of a random walk, an item lies off the mean of its past by a variance of t / 3 steps.
+        # After t batches of a random walk, an item differs from its past mean by the variance of t / 3 steps.
         level = pairs.quadratic(watch.chart.covariance[rows], evidence.given_at)[calm]
         pooled_batches = 1 / (level * information[calm] * (1 - FADING))
         per_step = pooled_batches / 3 * information[calm] ** 2 / variance[calm]
