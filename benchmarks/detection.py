@@ -22,6 +22,8 @@ PATIENCE = 30
 ORACLE_SHARE = 0.1
 SCORES_ONLY = "-scores-only"  # after the name of a timed scenario: the same responses, with the times ignored
 NAMES = [*SCENARIOS, "timed-no-speed-up" + SCORES_ONLY]
+# More seeds where a run has few rated leaks of a size, or where the headline figures come from.
+MORE_SEEDS = {"rasch": 3, "timed": 3, "three-pl": 6, "day-one-20": 6, "day-one-40": 6}
 FALSE_RATE = 0.02  # at which the methods are compared
 
 
@@ -110,7 +112,7 @@ def report(name, results, with_published):
         "published at 2%": above("published", FALSE_RATE),
         "oracle at 2%": above("oracle", FALSE_RATE),
     }
-    print(f"\n### {name}\n")
+    print(f"\n### {name}, {len(results)} runs\n")
     print(
         "| alarm | clean items flagged | alarms true |",
         *(f"{size:.0%} leaks: found; delay |" for size in sizes),
@@ -172,7 +174,10 @@ def main():
     options = parser.parse_args()
     for_calibration = []
     for name in options.scenarios or NAMES:
-        jobs = [(name, options.first_seed + k, not options.no_published) for k in range(options.seeds)]
+        jobs = [
+            (name, options.first_seed + k, not options.no_published)
+            for k in range(options.seeds * MORE_SEEDS.get(name, 1))
+        ]
         bar = {"console": Console(stderr=True), "transient": True, "disable": not sys.stderr.isatty()}
         results = list(track(trials.in_parallel(trial, jobs), name, total=len(jobs), **bar))
         report(name, results, not options.no_published)
