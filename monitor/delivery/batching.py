@@ -1,6 +1,6 @@
 """Cuts a source's attempts into batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -22,7 +22,8 @@ class Cut:
 def cut_batches(source: Source, attempts: pl.DataFrame, *, size: int, bank: Bank | None) -> Iterator[Cut]:
     """Batches of `size` good attempts from these lines of a census, and last a shorter one if any are left.
 
-    A batch depends only on the attempts from its first onwards, so a restart cuts the same ones.
+    A batch depends only on the attempts from its first onwards and on the items known to be polytomous,
+    so a restart cuts the same ones.
     Nothing follows a cut that is wrong throughout.
     """
     stream = _Stream(source.pages(attempts))
@@ -42,6 +43,14 @@ def cut_batches(source: Source, attempts: pl.DataFrame, *, size: int, bank: Bank
         yield _named(checked, pl.concat(rejected), attempts)
         if checked.wrong:
             return
+        if bank is not None and checked.polytomous:
+            bank = with_polytomous(bank, checked.polytomous)
+
+
+def with_polytomous(bank: Bank, found: Iterable[str]) -> Bank:
+    """An unlisted item stays polytomous, also in a batch that happens to score it only 0 and 1."""
+    unlisted = set(found).difference(bank.item_id)
+    return replace(bank, polytomous=tuple(sorted(unlisted.union(bank.polytomous))))
 
 
 def read_range(

@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from monitor.analysis.step import step
 from monitor.config.root import BankSettings
-from monitor.delivery.batching import Cut, cut_batches
+from monitor.delivery.batching import Cut, cut_batches, with_polytomous
 from monitor.delivery.connection import SourceError
 from monitor.delivery.relay import StoppedError
 from monitor.delivery.source import Source
@@ -93,7 +93,7 @@ class Poller:
         # A sweep looks at attempts that are not yet due too, so that a wrong source is known at once.
         if batches_due or sweep or row["halted"]:
             done = [ready.clear()]
-            for cut in self._cuts(source, ready):
+            for cut in self._cuts(source, ready, with_polytomous(self._bank, row["polytomous"])):
                 aged = may_be_partial and _oldest(cut.counted, "finished_at") <= overdue
                 if len(cut.counted) == settings.batch_size or aged:
                     self._count(cut, found.waiting)
@@ -136,9 +136,9 @@ class Poller:
         self._sighted = waiting["attempt_id", "tally"]
         return ready, waiting.join(ready, on="attempt_id", how="anti")
 
-    def _cuts(self, source: Source, ready: pl.DataFrame) -> Iterator[Cut]:
+    def _cuts(self, source: Source, ready: pl.DataFrame, bank: Bank) -> Iterator[Cut]:
         started, unseen = time.monotonic(), len(ready)
-        cuts = cut_batches(source, ready, size=self._settings.batch_size, bank=self._bank)
+        cuts = cut_batches(source, ready, size=self._settings.batch_size, bank=bank)
         while True:
             if self._stopping():
                 raise StoppedError

@@ -131,3 +131,12 @@ def test_a_wrong_item_file_stops_the_start_before_any_state_is_made(tmp_path):
     assert "Traceback" not in done.stderr
     assert site.status()["batches"] == 0
     assert not (tmp_path / "catmon.db").exists()
+
+
+def test_an_unlisted_polytomous_item_stays_out_of_batches_that_score_it_only_0_and_1(tmp_path):
+    site = Site(tmp_path)
+    for first, last in ((0, 20), (20, 30)):
+        marks = [(n, n % (4 if n < 10 else 2)) for n in range(first, last)]
+        essays = [{"attempt_id": n, "item_id": "essay", "score": s, "finished_at": T0 + n} for n, s in marks]
+        site.add(attempts(range(first, last)), essays)
+        assert site.counted() == (last // 10, last, last * LENGTH)
