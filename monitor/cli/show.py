@@ -147,12 +147,17 @@ def items(
     format: FormatOption = Format.table,
 ) -> None:
     """Show where each item stands. A table puts the most suspect first."""
+    from monitor.config.load import load
     from monitor.store.listings import listing
     from monitor.store.tables import core
 
     _, rows = read_rows(
         config, bank, lambda connection, names: listing(connection, core.items, names, item_id=item)
     )
+    scaling = {settings.name: settings.scaling or 1.0 for settings in load(config).banks}
+    for row in rows:
+        if row["a"] is not None:  # stored for D = 1; a fixed slope wanders in its last digits
+            row["a"] = round(row["a"] / scaling[row["bank"]], 5)
     if format is Format.table:
         rows.sort(key=lambda row: (-round(row["disclosure_probability"] or 0, 2), -(row["cusum"] or 0)))
     print_rows(rows, _ITEMS, format, brief=_ITEMS[:10], empty="No items.")

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.sites import BANK, LEAKED, Site, leaking
 
 
@@ -20,6 +22,14 @@ def test_rows_have_the_fields_that_scripts_rely_on(tmp_path):
     assert (alert["bank"], alert["item_id"], alert["kind"]) == ("nursing", LEAKED, "disclosed")
     assert alert["batch"] >= 3
     assert site.catmon("items").stdout.splitlines()[1].split()[1] == LEAKED
+
+
+@pytest.mark.parametrize("scaling", [1.0, 1.7])
+def test_slopes_are_shown_in_the_metric_of_the_item_file(tmp_path, scaling):
+    site = Site(tmp_path, batch_size=200, scaling=scaling)
+    site.add(*leaking(12)[:1])
+    site.once()
+    assert {row["a"] for row in site.rows("items")} == {1.0}
 
 
 def test_status_loads_none_of_the_heavy_libraries(tmp_path):
