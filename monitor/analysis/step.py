@@ -2,19 +2,28 @@
 
 from dataclasses import dataclass, replace
 
-from monitor.analysis import charting, company, exposure, leaks, opening, population, readings, wander
+from monitor.analysis import (
+    charting,
+    company,
+    exposure,
+    leaks,
+    mending,
+    opening,
+    population,
+    readings,
+    wander,
+)
 from monitor.analysis.admission import admit
 from monitor.analysis.estimation import estimate
-from monitor.analysis.state import State, Watch
+from monitor.analysis.state import State
 from monitor.config.analysis import AnalysisSettings
-from monitor.model.arrays import Bools, Ints
+from monitor.model.arrays import Ints
 from monitor.model.batch import Batch
 from monitor.model.readings import BatchSummary, ItemPoints
 from monitor.model.responses import Responses
 from monitor.stats import pace
-from monitor.stats.evidence import Evidence, ItemResponses
+from monitor.stats.evidence import ItemResponses
 
-_BROKEN = -1.0  # logits
 _IN_USE = 20  # batches since an item was last given
 
 
@@ -57,7 +66,8 @@ def step(state: State, batch: Batch, settings: AnalysisSettings) -> Outcome:
     leak, knew = leaks.observe(
         leak, by_item, times, batch=state.batches, hazard=state.hazard, may_begin=may_begin
     )
-    watch = replace(watch, leak=leak.where(~_broken(watch, evidence) & ~watch.learning, watch.leak))
+    leak = mending.forgive(leak, evidence, from_file=watch.from_file, stray=state.stray)
+    watch = replace(watch, leak=leak.where(~mending.broken(watch, evidence) & ~watch.learning, watch.leak))
 
     # The chart.
     at_estimate = by_item.evidence(fit.parameters.items)
@@ -73,12 +83,6 @@ def step(state: State, batch: Batch, settings: AnalysisSettings) -> Outcome:
         state, rows, fit, belief, b=b, se_b=se_b, baseline=baseline.mean, shift=shift, times=times
     )
     return Outcome(state, readings.summary(state, settings, batch, fit), points)
-
-
-def _broken(watch: Watch, evidence: Evidence) -> Bools:
-    """Items far harder than their baseline. Were a wrong key learned, mending it would look like a leak."""
-    shift, variance, _ = opening.level(evidence, watch.chart.mean, watch.chart.covariance)
-    return (shift < _BROKEN) & (shift**2 > 16 * variance)
 
 
 def _count(state: State, rows: Ints, responses: Responses, settings: AnalysisSettings) -> State:

@@ -1,0 +1,42 @@
+"""Keeps the mending of an item from looking like a leak: it becomes easier, but only as easy as it should be."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.analysis import leaks, opening
+from monitor.analysis.state import Leak, Watch
+from monitor.model.arrays import Bools
+from monitor.stats import curves, pairs, shares
+from monitor.stats.disclosure import Filters
+from monitor.stats.evidence import Evidence
+
+_BROKEN = 1.0  # logits harder than the baseline
+_DISPLACED = 0.35  # logits harder than the item file, and
+_OUTLYING = 3.0  # this many SDs of how far the bank's items lie from it
+_SLACK = 0.2  # logits: a mended item may end up this much easier than the file says
+_SUSPECT = 0.5
+
+
+def broken(watch: Watch, evidence: Evidence) -> Bools:
+    """The items that a batch finds far harder than their baselines. The disclosure model must not learn that."""
+    shift, variance, _ = opening.level(evidence, watch.chart.mean, watch.chart.covariance)
+    return (shift < -_BROKEN) & (shift**2 > 16 * variance)
+
+
+def forgive(leak: Leak, evidence: Evidence, *, from_file: Bools, stray: float) -> Leak:
+    """Judge afresh, from the item file, the suspects that were too hard and have merely come back to it."""
+    belief, origin, at = leaks.verdict(leak), leak.opening.origin, evidence.given_at
+    sped_up = (belief.faster > 0.9) & (leak.usual_time.responses > 0)
+    suspect = (belief.probability > _SUSPECT) & from_file & ~leak.disclosed & ~sped_up
+    if not suspect.any():
+        return leak
+    before = (leaks.honest_items(leak, belief) * at).sum(axis=1)
+    too_hard = (origin * at).sum(axis=1) - before
+    sd = np.sqrt(pairs.quadratic(leak.opening.origin_covariance, at) + stray**2)
+    gained = (shares.logit_shift(curves.logistic(before)[0]) * belief.weights).sum(axis=1)
+    mended = suspect & (too_hard > np.maximum(_DISPLACED, _OUTLYING * sd)) & (gained < too_hard + _SLACK + sd)
+    covariance = (
+        leak.opening.origin_covariance + pairs.turned(0.2 * origin[:, 0], at[:, 0]) + np.diag([0, _SLACK**2])
+    )
+    return replace(leak, filters=Filters.start(origin, covariance).where(mended, leak.filters))
