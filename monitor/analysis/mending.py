@@ -1,4 +1,4 @@
-"""Keeps the mending of an item from looking like a leak: it becomes easier, but only as easy as it should be."""
+"""Keeps the mending of an item from looking like a leak: it gets easier, but only as easy as it should be."""
 
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ _SUSPECT = 0.5
 
 
 def broken(watch: Watch, evidence: Evidence) -> Bools:
-    """The items that a batch finds far harder than their baselines. The disclosure model must not learn that."""
+    """The items that a batch finds far harder than their baselines: the disclosure model skips them."""
     shift, variance, _ = opening.level(evidence, watch.chart.mean, watch.chart.covariance)
     return (shift < -_BROKEN) & (shift**2 > 16 * variance)
 
