@@ -1,6 +1,6 @@
 """Detection and false alarms in every scenario, beside the published chart and an oracle.
 
-python benchmarks/detection.py [--seeds 16] [--first-seed 7000] [SCENARIO ...]
+python benchmarks/detection.py [--seeds 16] [--first-seed 17000] [SCENARIO ...]
 """
 
 import argparse
@@ -167,7 +167,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", help=", ".join(NAMES))
     parser.add_argument("--seeds", type=int, default=16)
-    parser.add_argument("--first-seed", type=int, default=7000)
+    parser.add_argument("--first-seed", type=int, default=17000)
     parser.add_argument(
         "--no-published", action="store_true", help="leave out the published chart, which is slow"
     )

@@ -59,7 +59,8 @@ def hold_against_file(state: State, rows: Ints, evidence: Evidence, *, mean_abil
     shift, variance, _ = level(evidence, chart.mean, chart.covariance)
     # One surprising answer says little about a level, however far a step from it would lead.
     outlying = np.clip(shift**2 - 6 * variance, 0, 1) * (variance < 1)
-    allowance = misfit + pairs.symmetric(0.0, 0.0, (state.stray**2 + outlying) * watch.from_file)
+    # The scatter is an estimate from few batches, so the filters allow for somewhat more.
+    allowance = misfit + pairs.symmetric(0.0, 0.0, (1.5 * state.stray**2 + outlying) * watch.from_file)
     return Opened(state.with_watch(replace(whole, leak=replace(whole.leak, opening=record))), allowance, news)
 
 

@@ -19,7 +19,7 @@ from monitor.stats.shares import SHARES
 # The kinds of leak: known to scattered candidates or to one ring, who answer at the usual pace or faster.
 FAST = np.array([False, True, False, True])
 RING = np.array([False, False, True, True])
-PRIOR_HAZARD = 0.0027 * np.array([0.4, 0.35, 0.1, 0.15])  # per item and batch
+PRIOR_HAZARD = 0.0023 * np.array([0.4, 0.35, 0.1, 0.15])  # per item and batch
 
 _PRIOR_LEAKS = 4.0  # the prior hazard counts as this many leaks seen
 _MEMORY = 25.0  # batches over which other items' leaks raise the hazard
