@@ -30,6 +30,7 @@ def run(
     from monitor.service.logs import configure_logs
 
     gc.freeze()
+    gc.set_threshold(50_000)  # a piece of a fetch is 20,000 tuples, which make no cycles
     gc.enable()
 
     settings = load(config)

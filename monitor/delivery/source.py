@@ -21,7 +21,7 @@ LONGEST_ATTEMPT = 86400.0  # seconds by which the rows of one attempt may disagr
 _ROUNDING = 10_000  # seconds by which a server may round a time that it keeps in single precision
 _PAGE_ROWS = 300_000
 _MOST_NAMED = 5_000  # up to this many attempts are asked for by id; more, by their period alone
-_PIECES_AHEAD = 100  # two million rows
+_PIECES_AHEAD = 200  # four million rows
 _PAGE = "\x00page"  # a name that no group column can have
 
 
