@@ -15,6 +15,7 @@ from monitor.stats.evidence import Evidence, ItemResponses
 
 FADING = 0.8  # per batch, of the sums in which a small lasting change shows
 _LEAST_ITEMS = 10
+_LEAST_THEFT = 0.1  # in sums over several batches, a mass leak that has just begun looks this small
 _ABILITY_STEP = 0.6  # SDs
 _ABILITY_MEMORY = 3000  # attempts
 _QUIET_BATCHES = 10  # after which the alert resolves
@@ -73,7 +74,9 @@ def _two_sided(watch: Watch, rows: Ints, evidence: Evidence, *, among: Bools) ->
         n = len(score)
         if n < _LEAST_ITEMS or np.minimum(score**2 / variance, 16).mean() < 1 + 3 * np.sqrt(2 / n):
             continue
-        verdict = movement.explain(score / information, variance / information**2, psi[rated])
+        verdict = movement.explain(
+            score / information, variance / information**2, psi[rated], least_theft=_LEAST_THEFT
+        )
         if verdict.two_sided:
             return replace(watch, recent=recent), Scatter(verdict.scatter, bool(gradual))
     return replace(watch, recent=recent), None

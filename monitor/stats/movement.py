@@ -5,6 +5,7 @@ new population, or the step from pretest to live use, moves items both ways; a l
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -20,22 +21,22 @@ _DECISIVE = 1000.0  # a Bayes factor
 _CELL = 0.14  # the SD of a share within its cell of the grid, relative to its size
 
 
-def _outbreaks() -> tuple[Floats, Floats]:
+@cache
+def _outbreaks(least_share: float) -> tuple[Floats, Floats]:
     """The ways in which leaks may be spread over a bank, as rows of each share's prevalence, and their prior.
 
-    Either they are unrelated, or they come from one theft and have about the same share.
+    Either they are unrelated, or they come from one theft and have about the same share, from
+    `least_share` up.
     """
     unrelated = {0.002: 0.25, 0.006: 0.17, 0.02: 0.1, 0.06: 0.05, 0.2: 0.03}
     one_theft = {0.03: 0.1, 0.1: 0.13, 0.2: 0.12, 0.33: 0.05}
-    around = [np.convolve(np.eye(len(shares.SHARES))[k], [0.15, 0.7, 0.15], "same") for k in range(4, 8)]
+    centres = np.flatnonzero(shares.SHARES[:-1] >= least_share)
+    around = [np.convolve(np.eye(len(shares.SHARES))[k], [0.15, 0.7, 0.15], "same") for k in centres]
     rows = [(prevalence * shares.PRIOR, prior) for prevalence, prior in unrelated.items()]
     rows += [
         (prevalence * mix, prior / len(around)) for prevalence, prior in one_theft.items() for mix in around
     ]
     return np.array([row for row, _ in rows], np.float32), np.array([prior for _, prior in rows])
-
-
-_OUTBREAKS, _OUTBREAK_PRIOR = _outbreaks()
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +48,12 @@ class Movement:
     odds: Floats  # items x shares: of being known by that share, against being clean
 
 
-def explain(shift: Floats, variance: Floats, psi: Floats) -> Movement:
-    """`shift` is in logits, positive when easier. `psi` is the logistic part where it was measured."""
+def explain(shift: Floats, variance: Floats, psi: Floats, *, least_theft: float = 0.15) -> Movement:
+    """`shift` is in logits, positive when easier. `psi` is the logistic part where it was measured.
+
+    `least_theft` is the smallest share at which many items may have leaked at once.
+    """
+    outbreaks, outbreak_prior = _outbreaks(least_theft)
     order = np.argsort(shift)
     weight = np.cumsum(1 / (variance[order] + 0.01))
     median = shift[order][np.searchsorted(weight, weight[-1] / 2)]
@@ -64,10 +69,10 @@ def explain(shift: Floats, variance: Floats, psi: Floats) -> Movement:
         )
         densities[0, k] += _WIDE_TAIL * _density(centred, variance + 0.25**2 + (2.5 * scatter) ** 2)
         densities[1:, k] = _density(centred - by_leak, variance + scatter**2 + (_CELL * by_leak) ** 2)
-    chances = np.hstack([1 - _OUTBREAKS.sum(axis=1, keepdims=True), _OUTBREAKS])
+    chances = np.hstack([1 - outbreaks.sum(axis=1, keepdims=True), outbreaks])
     mixture = np.tensordot(chances, densities, 1)
 
-    prior = np.outer(_OUTBREAK_PRIOR, _SCATTER_PRIOR)[:, :, None]
+    prior = np.outer(outbreak_prior, _SCATTER_PRIOR)[:, :, None]
     log_weight = np.log(mixture).sum(axis=-1, dtype=float) + np.log(prior)
     weight = np.exp(np.maximum(log_weight - log_weight.max(), -40))
     weight /= weight.sum()
