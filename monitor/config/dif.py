@@ -2,11 +2,10 @@
 
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
-from monitor.config.section import Section
+from monitor.config.section import Section, TimeZone
 
 _DEFAULT_WINDOW = 30
 _WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
@@ -74,21 +73,12 @@ class DifSettings(DifMethod):
     """Check after each batch whose number is a multiple of this. 10 unless `cron` is set."""
     cron: str | None = None
     """Check at these times instead: the five fields of a crontab line, such as `0 3 * * sun`."""
-    timezone: str = "UTC"
+    timezone: TimeZone = "UTC"
     """The time zone of `cron`."""
     window_batches: int | None = Field(None, ge=1)
     """How many of the latest batches a check reads. By default 30, or `every_batches` if that is more."""
     keep_checks: int = Field(100, ge=1)
     """How many checks' results are kept."""
-
-    @field_validator("timezone")
-    @classmethod
-    def _zone_exists(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError("expected a time zone such as UTC or Europe/Oslo") from None
-        return name
 
     @model_validator(mode="after")
     def _one_schedule(self) -> Self:

@@ -3,8 +3,9 @@
 import re
 from datetime import timedelta
 from typing import Annotated, Any, TypeVar
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from monitor.model.errors import InputError
 
@@ -50,4 +51,13 @@ def _duration(value: object) -> timedelta:
     raise ValueError("expected a duration with its unit, such as 30s, 15m, 24h or 7d")
 
 
+def _zone_exists(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("expected a time zone such as UTC or Europe/Oslo") from None
+    return name
+
+
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
+TimeZone = Annotated[str, AfterValidator(_zone_exists)]

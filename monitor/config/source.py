@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, field_validator, model_validator
 
 from monitor.config.database import DatabaseUrl
-from monitor.config.section import Duration, Section
+from monitor.config.section import Duration, Section, TimeZone
 
 _YEARS = timedelta(days=3650)
 
@@ -31,7 +31,7 @@ class SourceSettings(Section):
     """With a preset, the id of the one test to read. By default all are read."""
     since: datetime | None = None
     """Attempts that finished before this time are left out. By default none is."""
-    timezone: str = "UTC"
+    timezone: TimeZone = "UTC"
     """The zone of times that carry none."""
     poll: Duration = Field(timedelta(seconds=10), ge=timedelta(seconds=0.1), le=timedelta(days=1))
     """How often to look for new attempts. A source that is slow to answer is asked less often."""
@@ -46,15 +46,6 @@ class SourceSettings(Section):
     Scores that change are noticed for as long."""
     timeout: Duration = Field(timedelta(minutes=5), ge=timedelta(seconds=0.1), le=timedelta(days=1))
     """How long the database may stay silent before a poll is given up."""
-
-    @field_validator("timezone")
-    @classmethod
-    def _zone_exists(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError("expected a time zone such as UTC or Europe/Oslo") from None
-        return name
 
     @field_validator("query")
     @classmethod
