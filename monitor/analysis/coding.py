@@ -28,7 +28,7 @@ def encode(values: Any, *, name: str) -> tuple[Ints, tuple[str, ...]]:
             raise InputError(f"{name} has a missing value; every response needs one")
     texts: dict[str, int] = {}
     number = {value: texts.setdefault(str(value), len(texts)) for value in distinct}
-    return np.fromiter(map(number.__getitem__, values), np.intp, len(values)), tuple(texts)
+    return np.fromiter(map(number.__getitem__, values), np.int32, len(values)), tuple(texts)
 
 
 def encode_responses(attempt_id: Any, item_id: Any, score: Any) -> tuple[Responses, tuple[str, ...], Ints]:
@@ -56,7 +56,9 @@ def encode_responses(attempt_id: Any, item_id: Any, score: Any) -> tuple[Respons
 
     # One sort of a packed key orders the responses and brings repeats together.
     bits = len(items).bit_length()
-    keys = np.sort(((attempt << bits | item) << 1 | (scores == 1))[answered])
+    keys = attempt.astype(np.int32 if len(attempts) << bits < 2**30 else np.int64)
+    keys = ((keys << bits | item) << 1 | (scores == 1))[answered]
+    keys.sort()
     gaps = keys[1:] ^ keys[:-1]
     if len(clash := np.flatnonzero(gaps == 1)):
         pair = keys[clash[0]] >> 1
@@ -99,8 +101,8 @@ def _not_a_column(name: str) -> InputError:
 
 
 def _encode_small_integers(values: Ints) -> tuple[Ints, tuple[str, ...]]:
-    first = np.full(int(values.max()) + 1, len(values))
-    np.minimum.at(first, values, np.arange(len(values)))
+    first = np.full(int(values.max()) + 1, len(values), np.int32)
+    np.minimum.at(first, values, np.arange(len(values), dtype=np.int32))
     distinct = values[np.sort(first[first < len(values)])]
     first[distinct] = np.arange(len(distinct))
-    return first[values], tuple(map(str, distinct.tolist()))
+    return first.take(values), tuple(map(str, distinct.tolist()))

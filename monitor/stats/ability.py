@@ -10,6 +10,7 @@ from monitor.model.responses import Responses
 from monitor.stats.curves import logistic
 
 _REACH = 5.0  # the grid spans this many SDs on each side of the mean
+_DENSE = 1 / 8  # from this share of filled cells up, BLAS beats a sparse product
 _CHUNK = 4096  # responses at a time, so that the work stays in the cache
 _LEAST_LOG_WEIGHT = -60.0  # further down lie subnormal numbers, on which arithmetic is slow
 
@@ -30,15 +31,18 @@ def points_needed(responses: Responses, slopes: Floats, sd: float) -> int:
 
 
 class Design:
-    """Responses as a sparse matrix of attempts by outcomes. Outcome 2 i + x is score x on item i."""
+    """Responses as a matrix of attempts by outcomes. Outcome 2 i + x is score x on item i."""
 
     def __init__(self, responses: Responses) -> None:
         self.responses = responses
-        self.outcome = (2 * responses.item + responses.score).astype(np.int32)
-        self.matrix = csr_array(
-            (np.ones(len(responses), np.float32), self.outcome, responses.starts.astype(np.int32)),
-            shape=(responses.n_attempts, 2 * responses.n_items),
-        )
+        self.outcome = np.add(2 * responses.item, responses.score, dtype=np.int32)
+        shape = (responses.n_attempts, 2 * responses.n_items)
+        if len(responses) >= _DENSE * shape[0] * shape[1]:
+            self.matrix = np.zeros(shape, np.float32)
+            self.matrix.ravel()[responses.attempt * shape[1] + self.outcome] = 1
+        else:
+            ones = np.ones(len(responses), np.float32)
+            self.matrix = csr_array((ones, self.outcome, responses.starts.astype(np.int32)), shape=shape)
         self.transposed = self.matrix.T
 
 
@@ -64,14 +68,14 @@ class Posterior:
     def expect(self, table: Floats, basis: Floats) -> Floats:
         """For each response, the posterior mean of its outcome's row of `table` times each row of `basis`."""
         table = table.reshape(-1, len(self.nodes)).astype(np.float32)
-        basis = basis.astype(np.float32)
+        columns = np.ascontiguousarray(basis.T, np.float32)
         attempt, outcome = self.design.responses.attempt, self.design.outcome
         means = np.empty((len(basis), len(outcome)), np.float32)
         for start in range(0, len(outcome), _CHUNK):
             part = slice(start, start + _CHUNK)
             terms = self.weights.take(attempt[part], axis=0)
             terms *= table.take(outcome[part], axis=0)
-            means[:, part] = basis @ terms.T
+            means[:, part] = (terms @ columns).T
         return means
 
     def without_own_response(self) -> tuple[Floats, Floats, Floats]:
@@ -92,7 +96,7 @@ def posterior(
     sd: Floats,
     group: Ints | None = None,
 ) -> Posterior:
-    """Score all attempts with one sparse product. Group g has the prior N(mean[g], sd[g]²)."""
+    """Score all attempts with one matrix product. Group g has the prior N(mean[g], sd[g]²)."""
     psi, rest = logistic(items[:, :1] * nodes + items[:, 1:])
     c = guessing[:, None]
     chances = np.stack([(1 - c) * rest, c + (1 - c) * psi], axis=1)
@@ -102,9 +106,9 @@ def posterior(
 
     weights = design.matrix @ np.log(chances).reshape(-1, len(nodes)).astype(np.float32)
     weights += log_prior.astype(np.float32)[0 if group is None else group]
-    peak = weights[np.arange(len(weights)), weights.argmax(axis=1)]  # faster than max along short rows
+    peak = np.maximum.reduceat(weights.ravel(), np.arange(0, weights.size, len(nodes)))  # faster than max
     weights -= peak[:, None]
-    np.exp(np.maximum(weights, _LEAST_LOG_WEIGHT, out=weights), out=weights)
+    np.exp(weights.clip(_LEAST_LOG_WEIGHT, 0, out=weights), out=weights)
     total = weights @ np.ones(len(nodes), np.float32)
     weights /= total[:, None]
     return Posterior(

@@ -1,19 +1,21 @@
 """The covariance of MML estimates, from cross-products of scores (Veerkamp & Glas, 2000, eq. 11)."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from monitor.model.arrays import Floats
+from monitor.model.arrays import Bools, Floats
+from monitor.model.responses import Responses
 from monitor.stats import mml, pairs
 
 # The inverse of a cross-product matrix is too large by the factor N / (N - p), and singular from p = N on.
 _ATTEMPTS_PER_PARAMETER = 20
 _MOST_PARAMETERS = 500
 _MOST_GROUP_DIRECTIONS = 50
+_CHUNK = 512  # attempts whose scores fit in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,19 +55,18 @@ def covariance(fit: mml.Fit) -> Covariance:
     responses, free = problem.design.responses, problem.free
     moving = [0, 1] if free[:, 0].any() else [1]
     values = posterior.expect(mml.item_scores(posterior), posterior.nodes ** (1 - np.array(moving)[:, None]))
+    if free.sum() <= min(responses.n_attempts / _ATTEMPTS_PER_PARAMETER, _MOST_PARAMETERS):
+        parameter, item = np.nonzero(free.T)
+        each = np.zeros((responses.n_items, 2, len(item)))
+        each[item, parameter, np.arange(len(item))] = 1
+        along = _by_parameter(responses, values, free.T[moving])
+        return Covariance(np.zeros((responses.n_items, 2, 2)), each, _inverse(fit, each, along))
+
     shape = (responses.n_attempts, responses.n_items)
     scores = {
         k: csr_array((row, responses.item, responses.starts), shape=shape)
         for k, row in zip(moving, values, strict=True)
     }
-
-    if free.sum() <= min(responses.n_attempts / _ATTEMPTS_PER_PARAMETER, _MOST_PARAMETERS):
-        parameter, item = np.nonzero(free.T)
-        each = np.zeros((responses.n_items, 2, len(item)))
-        each[item, parameter, np.arange(len(item))] = 1
-        along = [(scores[k] if free[:, k].all() else scores[k][:, free[:, k]]).toarray() for k in moving]
-        return Covariance(np.zeros((responses.n_items, 2, 2)), each, _inverse(fit, each, along))
-
     products = np.zeros((responses.n_items, 2, 2))
     for k, m in combinations_with_replacement(moving, 2):
         total = np.bincount(responses.item, scores[k].data * scores[m].data, responses.n_items)
@@ -76,10 +77,26 @@ def covariance(fit: mml.Fit) -> Covariance:
     return Covariance(pairs.inverse(blocks) * free[:, :, None] * free[:, None], joint, weights)
 
 
-def _inverse(fit: mml.Fit, directions: Floats, along: list[Any]) -> Floats:
-    """(Z'HZ)⁻¹ with the groups' parameters free, given the attempts' scores along the directions Z."""
-    scores = np.hstack([*along, _group_scores(fit)], dtype=float)
-    information, n = scores.T @ scores, directions.shape[2]
+def _by_parameter(responses: Responses, values: Floats, free: Bools) -> Iterator[Floats]:
+    """Attempts x free parameters, a few attempts at a time. Both arrays have a row for each kind."""
+    width = int(free.sum())
+    columns = np.where(free, np.cumsum(free).reshape(free.shape) - 1, width)  # the fixed share a spare one
+    for start in range(0, responses.n_attempts, _CHUNK):
+        stop = min(start + _CHUNK, responses.n_attempts)
+        part, scores = slice(*responses.starts[[start, stop]]), np.zeros((stop - start, width + 1))
+        first = (responses.attempt[part] - start) * (width + 1)
+        for column, row in zip(columns, values, strict=True):
+            scores.ravel()[first + column[responses.item[part]]] = row[part]
+        yield scores[:, :width]
+
+
+def _inverse(fit: mml.Fit, directions: Floats, along: Iterable[Floats]) -> Floats:
+    """(Z'HZ)⁻¹ with the groups' parameters free. `along` gives the attempts' scores along Z, in pieces."""
+    n, of_groups = directions.shape[2], _group_scores(fit)
+    information = np.zeros((n + of_groups.shape[1],) * 2)
+    for piece in along:
+        scores, of_groups = np.hstack([piece, of_groups[: len(piece)]]), of_groups[len(piece) :]
+        information += scores.T @ scores
     information[:n, :n] += np.tensordot(
         directions, fit.problem.prior.precision @ directions, ([0, 1], [0, 1])
     )
