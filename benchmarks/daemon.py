@@ -17,7 +17,6 @@ from pathlib import Path
 import httpx
 import numpy as np
 import polars as pl
-import sqlalchemy as sa
 
 from monitor.simulation.banks import calibrated, rasch_bank, three_pl_bank
 from monitor.simulation.programme import Group, Leak, Programme
@@ -41,11 +40,10 @@ def programme(**options) -> Programme:
 
 def make_site(folder: Path, test: Programme, *, indexed: bool = True, **options) -> Site:
     site = Site(folder, times="unix-float", batch_size=test.batch_size, **options)
-    site.sql("ALTER TABLE responses ADD COLUMN seconds DOUBLE PRECISION")
-    site.sql('ALTER TABLE responses ADD COLUMN "group" TEXT')
+    site.add_column("seconds", "DOUBLE PRECISION")
+    site.add_column("group", "TEXT")
     if indexed:
         site.sql("CREATE INDEX by_time ON responses (finished_at)")
-    site.table = sa.Table("responses", sa.MetaData(), autoload_with=site.source)
     item_frame(test.bank).write_csv(folder / "items.csv")
     return site
 
@@ -58,7 +56,7 @@ def deliver(site: Site, test: Programme, numbers: range, *, hours: float = 1) ->
         times = T0 + hours * HOUR * (number + np.arange(len(batch)) / len(batch))
         frames.append(response_frame(replace(batch, finished_at=times)))
     with site.source.begin() as connection:
-        insert_columns(connection, site.table, pl.concat(frames).to_dict(as_series=False))
+        insert_columns(connection, site.table, pl.concat(frames).to_dict())
 
 
 def run_once(site: Site) -> tuple[float, float]:

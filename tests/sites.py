@@ -128,6 +128,10 @@ class Site:
         with self.source.begin() as connection:
             connection.exec_driver_sql(statement)
 
+    def add_column(self, name, kind):
+        self.sql(f'ALTER TABLE responses ADD COLUMN "{name}" {kind}')
+        self.table = sa.Table("responses", sa.MetaData(), autoload_with=self.source)
+
     def once(self):
         """`run --once` in this process. Gives what failed, by bank."""
         return run_once(Core(load(self.path), Requests(), replica=False))

@@ -56,7 +56,7 @@ def encode_responses(attempt_id: Any, item_id: Any, score: Any) -> tuple[Respons
 
     # One sort of a packed key orders the responses and brings repeats together.
     bits = len(items).bit_length()
-    keys = attempt.astype(np.int32 if len(attempts) << bits < 2**30 else np.int64)
+    keys: Ints = attempt.astype(np.int32 if len(attempts) << bits < 2**30 else np.int64)
     keys = ((keys << bits | item) << 1 | (scores == 1))[answered]
     keys.sort()
     gaps = keys[1:] ^ keys[:-1]

@@ -36,7 +36,9 @@ def run(
     settings = load(config)
     configure_logs(settings)
     if once:
-        if failed := run_once(Core(settings, requests, replica=False)):
+        failed = run_once(Core(settings, requests, replica=False))
+        gc.freeze()  # the exit need not walk what is left
+        if failed:
             raise RunError("\n".join(f"bank {name}: {message}" for name, message in failed.items()))
         return
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from monitor.delivery.rows import Checked, validate
@@ -31,14 +32,16 @@ def cut_batches(source: Source, attempts: pl.DataFrame, *, size: int, bank: Bank
         rejected = []
         while True:
             checked = validate(rows, bank=bank, groups=source.groups)
-            rejected.append(checked.rejected.with_columns(pl.col("attempt_id").cast(pl.Int32)))
+            rejected.append(checked.rejected)
             more = None if checked.wrong else stream.take(size - len(checked.batch))
             if more is None:
                 break
             if wrong := validate(more, bank=bank).wrong:  # the source goes wrong in the middle of this batch
                 checked = replace(checked, wrong=wrong)
                 break
-            good = rows.join(rejected[-1], on="attempt_id", how="anti", maintain_order="left")
+            good = rows.filter(
+                ~pl.col("attempt_id").is_in(checked.rejected["attempt_id"].cast(pl.Int32).implode())
+            )
             rows = pl.concat([good, more], how="vertical_relaxed")
         yield _named(checked, pl.concat(rejected), attempts)
         if checked.wrong:
@@ -68,16 +71,15 @@ def read_range(
 
 def _named(checked: Checked, rejected: pl.DataFrame, attempts: pl.DataFrame) -> Cut:
     """Put ids back in place of the numbers of lines."""
-    counted = attempts[pl.Series(checked.batch.attempt_id, dtype=pl.String).cast(pl.Int32)]
-    places = rejected["attempt_id"]
-    checked = replace(
-        checked,
-        batch=replace(checked.batch, attempt_id=counted["attempt_id"].to_list()),
-        rejected=rejected.with_columns(attempts["attempt_id"].gather(places)).sort(
-            "attempt_id", "item_id", "message"
-        ),
+    counted = attempts[np.fromiter(map(int, checked.batch.attempt_id), np.int32)]
+    checked = replace(checked, batch=replace(checked.batch, attempt_id=counted["attempt_id"].to_list()))
+    if rejected.is_empty():
+        return Cut(checked, counted, attempts[:0])
+    places = rejected["attempt_id"].cast(pl.Int32)
+    named = rejected.with_columns(attempts["attempt_id"].gather(places)).sort(
+        "attempt_id", "item_id", "message"
     )
-    return Cut(checked, counted, attempts[places.unique().sort()])
+    return Cut(replace(checked, rejected=named), counted, attempts[places.unique().sort()])
 
 
 class _Stream:

@@ -1,10 +1,12 @@
 """What the cells of a response table mean, whichever type a source gave them."""
 
+import numpy as np
 import polars as pl
 
-from monitor.model.arrays import Ints
+from monitor.model.arrays import Floats, Ints
 
 _NOT_ANSWERED = ["", "na", "n/a", "null", "nan", "."]
+_FEW_RUNS = 5_000
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -15,22 +17,31 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String)
 
 
-def encode(cells: pl.Series) -> tuple[Ints, pl.Series]:
+def encode(cells: pl.Series) -> tuple[Ints, list[str]]:
     """A code for each cell, and the sorted names that they stand for, without padding. A blank is -1."""
     if cells.dtype == pl.Null:
         cells = cells.cast(pl.String)
     distinct = cells.unique().drop_nulls()
-    text = as_text(distinct).str.strip_chars()
-    names = text.filter(text != "").unique().sort()
-    if cells.dtype == pl.String and len(names) == len(distinct) and (text == distinct).all():
-        return _places(cells, names).to_numpy(), names
-    return cells.replace_strict(
-        distinct, _places(text, names), default=-1, return_dtype=pl.Int32
-    ).to_numpy(), names
+    codes, names = _number(distinct)
+    if cells.dtype == pl.String:
+        places = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1)
+        return np.append(codes, np.int32(-1)).take(places.to_numpy()), names
+    return cells.replace_strict(distinct, codes, default=-1, return_dtype=pl.Int32).to_numpy(), names
 
 
-def _places(text: pl.Series, names: pl.Series) -> pl.Series:
-    return text.cast(pl.Enum(names), strict=False).to_physical().cast(pl.Int32).fill_null(-1)
+def encode_runs(cells: pl.Series) -> tuple[Ints, list[str]]:
+    """`encode` for a column that describes attempts, whose rows tend to lie together."""
+    runs = cells.rle().struct.unnest()
+    codes, names = (_number if len(runs) <= _FEW_RUNS else encode)(runs["value"])
+    return np.repeat(codes, runs["len"].to_numpy()), names
+
+
+def _number(cells: pl.Series) -> tuple[Ints, list[str]]:
+    """In Python, which for a batch's few names is done before Polars has started."""
+    texts = [text.strip() if text else "" for text in as_text(cells).to_list()]
+    names = sorted(set(texts) - {""})
+    place = {"": -1} | dict(zip(names, range(len(names)), strict=True))
+    return np.fromiter(map(place.__getitem__, texts), np.int32, len(texts)), names
 
 
 def as_scores(cells: pl.Series) -> pl.Series:
@@ -44,11 +55,11 @@ def as_scores(cells: pl.Series) -> pl.Series:
     return cells.replace_strict(distinct, numbers, default=None, return_dtype=pl.Float64)
 
 
-def as_seconds(cells: pl.Series) -> pl.Series:
-    """Response times, null where they are unknown or make no sense."""
+def as_seconds(cells: pl.Series) -> Floats:
+    """Response times, NaN where they are unknown or make no sense."""
     if isinstance(cells.dtype, pl.Duration):
         cells = cells.dt.total_microseconds() / 1e6
     elif not cells.dtype.is_numeric():
         cells = cells.cast(pl.String).str.strip_chars()
-    seconds = cells.cast(pl.Float64, strict=False)
-    return seconds.set(~(seconds.is_finite() & (seconds > 0)), None)
+    seconds = cells.cast(pl.Float64, strict=False).to_numpy()
+    return np.where(np.isfinite(seconds) & (seconds > 0), seconds, np.nan)

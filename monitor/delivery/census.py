@@ -28,7 +28,7 @@ def read_census(result: pl.DataFrame, timezone: str) -> pl.DataFrame:
         attempt_id=pl.col("attempt").cast(pl.String),
         earliest=unix_seconds(result["earliest"], timezone=timezone),
         latest=unix_seconds(result["latest"], timezone=timezone),
-        time=fit_to_store(as_text(result["latest"])),
+        time="latest",
         rows=pl.col("n_rows").cast(pl.Int64),
         answers=pl.col("answers").cast(pl.Int64),
         total=(100 * pl.col("total").cast(pl.Float64, strict=False))
@@ -36,13 +36,13 @@ def read_census(result: pl.DataFrame, timezone: str) -> pl.DataFrame:
         .cast(pl.Int32, strict=False)
         .fill_null(0),
     ).filter(pl.col("latest").is_not_null())
-    attempt_id = pl.col("attempt_id")
-    nameless = attempt_id.fill_null("") == ""
+    nameless = pl.col("attempt_id").fill_null("") == ""
     unreadable = ~pl.all_horizontal(pl.col("earliest", "latest").fill_null(0).is_finite())
+    tally = pl.col("rows") + pl.col("answers") * 2**15 + pl.col("total").cast(pl.Int64) * 2**30
     problems = {
         "no_id": (nameless, pl.lit("attempt_id is missing; expected an id")),
         "bad_id": (
-            pl.lit(unfit_ids(frame["attempt_id"])),
+            pl.lit(pl.Series(unfit_ids(frame["attempt_id"].fill_null("").to_list()))),
             pl.lit(f"expected an attempt_id of at most {limits.ID_LENGTH} characters of text"),
         ),
         "bad_time": (
@@ -54,16 +54,24 @@ def read_census(result: pl.DataFrame, timezone: str) -> pl.DataFrame:
             pl.lit(f"an attempt may have at most {limits.ITEMS_PER_ATTEMPT:,} rows"),
         ),
     }
+    lines = {
+        "attempt_id": pl.col("attempt_id"),
+        "first_at": pl.when(~unreadable).then(pl.min_horizontal("earliest", "latest")),
+        "finished_at": pl.when(~unreadable).then(pl.max_horizontal("earliest", "latest")),
+        "rows": pl.col("rows"),
+        "tally": tally,
+        "reason": pl.coalesce(pl.when(found).then(pl.lit(reason)) for reason, (found, _) in problems.items()),
+    }
+    census = frame.select(**lines, message=pl.lit(None, pl.String))
+    if census["reason"].null_count() == len(census):
+        return census
+    frame = frame.with_columns(fit_to_store(as_text(frame["time"])))
     stored_id = pl.lit(fit_to_store(frame["attempt_id"]))
-    return frame.select(
+    worded = frame.select(
         attempt_id=pl.when(nameless).then(NAMELESS + pl.col("time")).otherwise(stored_id),
-        first_at=pl.when(~unreadable).then(pl.min_horizontal("earliest", "latest")),
-        finished_at=pl.when(~unreadable).then(pl.max_horizontal("earliest", "latest")),
-        rows="rows",
-        tally=pl.col("rows") + pl.col("answers") * 2**15 + pl.col("total").cast(pl.Int64) * 2**30,
-        reason=pl.coalesce(pl.when(found).then(pl.lit(reason)) for reason, (found, _) in problems.items()),
         message=pl.coalesce(pl.when(found).then(message) for found, message in problems.values()),
     )
+    return census.with_columns(worded)
 
 
 def in_order(census: pl.DataFrame) -> pl.DataFrame:

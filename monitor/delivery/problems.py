@@ -1,5 +1,8 @@
 """Tells a bad row from a polytomous item, and both from a source that is wrong throughout."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -19,6 +22,8 @@ REJECTED = pl.Schema(
     }
 )
 
+_NO_ROWS = pl.DataFrame(schema=REJECTED)
+_NOT_TEXT = re.compile("[\x00\ufffd]")
 _HIGHEST_MARK = 20
 # The fewest rows with partial credit, and their least share of an item's answers, that make it polytomous.
 # An item that the file lists as dichotomous needs more.
@@ -43,21 +48,23 @@ class Problems:
                 pl.DataFrame({"row": rows, "message": message}).with_columns(reason=pl.lit(reason))
             )
 
-    def table(self, attempt: Ints, attempt_ids: pl.Series, item: Ints, item_ids: pl.Series) -> pl.DataFrame:
+    def table(self, attempt: Ints, attempt_ids: list[str], item: Ints, item_ids: list[str]) -> pl.DataFrame:
         """Each bad row once, with the first problem found in it."""
         if not self._found:
-            return pl.DataFrame(schema=REJECTED)
+            return _NO_ROWS
         found = pl.concat(self._found).unique("row", keep="first").sort("row")
         rows = found["row"].to_numpy()
         return found.with_columns(
-            attempt_id=fit_to_store(attempt_ids.extend_constant(None, 1).gather(attempt[rows])),
-            item_id=fit_to_store(item_ids.extend_constant(None, 1).gather(item[rows])),
+            attempt_id=fit_to_store(pl.Series([*attempt_ids, None], dtype=pl.String).gather(attempt[rows])),
+            item_id=fit_to_store(pl.Series([*item_ids, None], dtype=pl.String).gather(item[rows])),
         ).select(REJECTED.names())
 
 
-def unfit_ids(ids: pl.Series) -> pl.Series:
+def unfit_ids(ids: Sequence[str]) -> Bools:
     """Too long, or with a NUL or a byte that was not text."""
-    return (ids.str.len_chars() > limits.ID_LENGTH) | ids.str.contains("[\x00\ufffd]")
+    if max(map(len, ids), default=0) <= limits.ID_LENGTH and not _NOT_TEXT.search("".join(ids)):
+        return np.zeros(len(ids), bool)
+    return np.array([len(id_) > limits.ID_LENGTH or bool(_NOT_TEXT.search(id_)) for id_ in ids])
 
 
 def fit_to_store(text: pl.Series) -> pl.Series:
@@ -66,16 +73,16 @@ def fit_to_store(text: pl.Series) -> pl.Series:
 
 
 def polytomous_items(
-    item: Ints, item_ids: pl.Series, value: Floats, answered: Bools, bank: Bank | None
+    item: Ints, item_ids: Sequence[str], value: Floats, answered: Bools, bank: Bank | None
 ) -> Bools:
     """The items that the item file calls polytomous, and those plainly given partial credit."""
-    named = item_ids.is_in(bank.polytomous if bank else ()).to_numpy()
+    named = _among(item_ids, bank.polytomous if bank else ())
     partial = (value > 0) & (value != 1) & (value <= _HIGHEST_MARK) & (item >= 0)
     if not partial.any():
         return named
     marks = np.bincount(item[partial], minlength=len(item_ids))
     answers = np.bincount(item[answered & (item >= 0)], minlength=len(item_ids))
-    listed = item_ids.is_in(bank.item_id if bank else ()).to_numpy()
+    listed = _among(item_ids, bank.item_id if bank else ())
     least, share = np.where(listed[:, None], _LISTED, _UNLISTED if bank else _NO_FILE).T
     # When most items that should be dichotomous have such marks, it is the coding that has changed.
     peers = (listed if listed.any() else ~named) & (answers > 0)
@@ -84,11 +91,15 @@ def polytomous_items(
     return named | ((marks >= least) & (marks >= share * answers))
 
 
+def _among(ids: Sequence[str], others: Sequence[str]) -> Bools:
+    return np.fromiter(map(set(others).__contains__, ids), bool, len(ids))
+
+
 def wrong_throughout(
-    score: pl.Series, item_ids: pl.Series, bank: Bank | None, batch: Batch, rejected: pl.DataFrame
+    score: pl.Series, item_ids: Sequence[str], bank: Bank | None, batch: Batch, rejected: pl.DataFrame
 ) -> str | None:
     """Why none of these rows should be used, if that is so."""
-    attempts = len(batch) + rejected["attempt_id"].n_unique()
+    attempts = len(batch) + len(set(rejected["attempt_id"].to_list()))
     if attempts < FEW_ATTEMPTS:
         return None
     given = score.drop_nulls()
@@ -100,8 +111,8 @@ def wrong_throughout(
         return f"scores are coded {found}; expected 0 for wrong and 1 for right"
     if len(item_ids) > limits.ITEMS:
         return f"there are more than {limits.ITEMS:,} item ids; is item_id the right column?"
-    if bank is not None and len(item_ids) and not item_ids.is_in(bank.item_id).any():
-        theirs = fit_to_store(item_ids.head(3))
+    if bank is not None and len(item_ids) and set(item_ids).isdisjoint(bank.item_id):
+        theirs = fit_to_store(pl.Series(item_ids[:3]))
         return (
             f"no item id is in the item file: the responses have {', '.join(theirs)} and the file has "
             f"{', '.join(bank.item_id[:3])}"

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
-from monitor.delivery.cells import as_scores, as_seconds, encode
+from monitor.delivery.cells import as_scores, as_seconds, encode, encode_runs
 from monitor.delivery.problems import Problems, polytomous_items, unfit_ids, wrong_throughout
 from monitor.delivery.times import unix_seconds
 from monitor.model import limits
@@ -37,7 +38,7 @@ def validate(
     Attempts are ordered by the latest `finished_at` among their rows, and then by their first row. The order
     of the rows within an attempt changes nothing.
     """
-    attempt, attempt_ids = encode(frame["attempt_id"])
+    attempt, attempt_ids = encode_runs(frame["attempt_id"])
     item, item_ids = encode(frame["item_id"])
     score = as_scores(frame["score"])
     answered, value = score.is_not_null().to_numpy(), score.to_numpy()
@@ -54,9 +55,9 @@ def validate(
         times = _finish_times(problems, frame["finished_at"], attempt, len(attempt_ids), timezone)
     order = _attempt_order(attempt, len(attempt_ids), times)
 
-    version, versions = encode(frame["item_version"]) if "item_version" in frame.columns else (None, None)
+    version, versions = encode(frame["item_version"]) if "item_version" in frame.columns else (None, [])
     rows, is_first = _sorted_rows(used, attempt, item, order, len(item_ids))
-    seconds = as_seconds(frame["seconds"]).to_numpy() if "seconds" in frame.columns else None
+    seconds = as_seconds(frame["seconds"]) if "seconds" in frame.columns else None
     rows, seconds = _one_row_each(problems, rows, is_first, value, version, seconds)
     _check_lengths(problems, attempt, rows)
 
@@ -69,7 +70,7 @@ def validate(
     rows = rows[kept]
     item_number, ids, named_versions = _versioned_items(item[rows], item_ids, version, versions, rows)
     batch = Batch(
-        attempt_id=attempt_ids.gather(order).to_list(),
+        attempt_id=[attempt_ids[n] for n in order.tolist()],
         item_id=ids,
         item_version=named_versions,
         responses=Responses.from_sorted(
@@ -84,24 +85,27 @@ def validate(
         columns={name: _labels(frame[name], attempt, len(attempt_ids), order) for name in groups},
     )
     wrong = wrong_throughout(score, item_ids, bank, batch, rejected)
-    return Checked(batch, rejected, tuple(item_ids.filter(left_out)), wrong)
+    return Checked(batch, rejected, tuple(compress(item_ids, left_out)), wrong)
 
 
-def _check_ids(problems: Problems, column: str, codes: Ints, names: pl.Series) -> None:
+def _check_ids(problems: Problems, column: str, codes: Ints, names: Sequence[str]) -> None:
     problems.add(codes < 0, "no_id", column, "expected an id")
     unfit = unfit_ids(names)
     if unfit.any():
         advice = f"expected text of at most {limits.ID_LENGTH} characters"
-        problems.add(np.append(unfit.to_numpy(), False)[codes], "bad_id", column, advice)
+        problems.add(np.append(unfit, False)[codes], "bad_id", column, advice)
 
 
 def _finish_times(
     problems: Problems, cells: pl.Series, attempt: Ints, n_attempts: int, timezone: str
 ) -> Floats:
     seconds = unix_seconds(cells, timezone=timezone)
-    readable = seconds.is_finite().fill_null(False).to_numpy()
+    values = seconds.to_numpy()
+    readable = np.isfinite(values)
     times = np.full(n_attempts + 1, -np.inf)
-    np.maximum.at(times, attempt, np.where(readable, seconds.to_numpy(), -np.inf))
+    np.maximum.at(times, attempt, np.where(readable, values, -np.inf))
+    if readable.all():
+        return times[:-1]
     unusable = ~readable & (seconds.is_not_null().to_numpy() | np.isinf(times)[attempt])
     problems.add(unusable, "bad_time", "finished_at", "expected a timestamp, ISO text or Unix seconds")
     return times[:-1]
@@ -157,21 +161,21 @@ def _check_lengths(problems: Problems, attempt: Ints, rows: Ints) -> None:
 
 
 def _versioned_items(
-    item: Ints, item_ids: pl.Series, version: Ints | None, versions: pl.Series | None, rows: Ints
+    item: Ints, item_ids: Sequence[str], version: Ints | None, versions: Sequence[str], rows: Ints
 ) -> tuple[Ints, list[str], list[str]]:
     """Number the pairs of id and version that are used."""
-    if version is None or versions is None:
+    if version is None:
         used = np.bincount(item, minlength=len(item_ids)) > 0
-        return (np.cumsum(used) - 1)[item], item_ids.filter(used).to_list(), [""] * int(used.sum())
-    names = ["", *versions.str.slice(0, limits.ID_LENGTH).str.replace_all("\x00", "", literal=True)]
+        return (np.cumsum(used) - 1)[item], list(compress(item_ids, used)), [""] * int(used.sum())
+    names = ["", *(name[: limits.ID_LENGTH].replace("\x00", "") for name in versions)]
     pairs, number = np.unique(item.astype(np.int64) * len(names) + version[rows] + 1, return_inverse=True)
-    return number, item_ids.gather(pairs // len(names)).to_list(), [names[v] for v in pairs % len(names)]
+    return number, [item_ids[j] for j in pairs // len(names)], [names[v] for v in pairs % len(names)]
 
 
 def _labels(cells: pl.Series, attempt: Ints, n_attempts: int, order: Ints) -> Labels:
     """An attempt whose rows disagree on its label has none."""
-    codes, names = encode(cells)
+    codes, names = encode_runs(cells)
     highest = np.full(n_attempts + 1, -1, dtype=codes.dtype)
     np.maximum.at(highest, attempt, codes)
     highest[attempt[(codes >= 0) & (codes != highest[attempt])]] = -1
-    return Labels(highest[order], tuple(names.str.replace_all("\x00", "\ufffd", literal=True)))
+    return Labels(highest[order], tuple(name.replace("\x00", "\ufffd") for name in names))

@@ -21,8 +21,7 @@ LONGEST_ATTEMPT = 86400.0  # seconds by which the rows of one attempt may disagr
 _ROUNDING = 10_000  # seconds by which a server may round a time that it keeps in single precision
 _PAGE_ROWS = 300_000
 _MOST_NAMED = 5_000  # up to this many attempts are asked for by id; more, by their period alone
-_PIECES_AHEAD = 200  # four million rows
-_PAGE = "\x00page"  # a name that no group column can have
+_PIECES_AHEAD = 30  # about four million rows
 
 
 class Source:
@@ -54,7 +53,7 @@ class Source:
         )
         yield pl.DataFrame(schema=CENSUS)
         for condition in self._around(start, stop):
-            for piece in self._reader.frames(self._layout.census(condition)):
+            for piece in self._reader.frames(self._layout.census(condition), bulk=True):
                 if len(piece):
                     yield read_census(piece, self.settings.timezone).filter(inside | finished.is_null())
 
@@ -63,8 +62,9 @@ class Source:
         return in_order(pl.concat(self.census(start, stop)))
 
     def read_ahead(self) -> None:
-        """Begin to fetch every row, for the next call of `pages`, while the database works on a census."""
-        self._begun = list(self._scans(self._around(self.settings.start, None), None, ahead=_PIECES_AHEAD))
+        """Begin to fetch every row, for the next call of `pages`, while a server works on a census."""
+        if self._layout.dialect != "sqlite":  # in one process, the two would only wait for each other
+            self._begun = list(self._scans(self._around(self.settings.start, None), None, _PIECES_AHEAD))
 
     def pages(self, attempts: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """The rows of these lines of a census, in their order, as whole attempts.
@@ -74,25 +74,23 @@ class Source:
         """
         if attempts.is_empty():
             return
-        line_of = {attempt_id: line for line, attempt_id in enumerate(attempts["attempt_id"].to_list())}
+        line_of = dict(zip(attempts["attempt_id"].to_list(), range(len(attempts)), strict=True))
         rows = attempts["rows"].to_numpy()
         page_of = (np.cumsum(rows) // _PAGE_ROWS).astype(np.int32)
         ids = list(line_of) if len(attempts) <= _MOST_NAMED else None
         start, stop = attempts.select(pl.min("first_at"), pl.max("finished_at")).row(0)
-        scans, self._begun = (
-            self._begun or self._scans(self._layout.between(start - _ROUNDING, stop + _ROUNDING), ids),
-            [],
-        )
+        period = self._layout.between(start - _ROUNDING, stop + _ROUNDING)
+        scans, self._begun = self._begun or self._scans(period, ids), []
 
         def numbered(frame: pl.DataFrame, timed: bool) -> pl.DataFrame:
             runs = frame["attempt_id"].rle().struct.unnest()  # an attempt's rows tend to lie together
             lines = np.array([line_of.get(id_, -1) for id_ in runs["value"].to_list()], dtype=np.int32)
             line = np.repeat(lines, runs["len"].to_numpy())
-            frame = frame.with_columns(pl.Series(_PAGE, page_of[line]), attempt_id=line, finished_at=timed)
+            frame = frame.with_columns(attempt_id=line, finished_at=timed)
             return frame if lines.min() >= 0 else frame.filter(line >= 0)
 
         frames = (numbered(frame, timed) for timed, scan in scans for frame in scan if len(frame))
-        for page in paged(frames, _PAGE):
+        for page in paged(frames, lambda frame: page_of.take(frame["attempt_id"].to_numpy())):
             line = page["attempt_id"].to_numpy()
             whole = np.bincount(line[page["finished_at"].to_numpy()], minlength=len(rows)) == rows
             page = page.filter(whole[line])
@@ -112,11 +110,11 @@ class Source:
         return sum(int(self._aggregate(sa.func.count(), condition)[0]) for condition in conditions)
 
     def _scans(
-        self, conditions: Sequence[Condition], ids: Sequence[str] | None, *, ahead: int = 2
+        self, conditions: Sequence[Condition], ids: Sequence[str] | None, ahead: int = 2
     ) -> Iterator[tuple[bool, Relay[pl.DataFrame]]]:
         """With whether their rows have a time. A finished attempt's rows that have none belong to it too."""
         for condition in conditions:
-            yield True, self._reader.frames(self._layout.rows(condition, ids), ahead=ahead)
+            yield True, self._reader.frames(self._layout.rows(condition, ids), ahead=ahead, bulk=True)
         yield False, self._reader.frames(self._layout.rows(self._layout.untimed(), ids))
 
     def _around(self, start: float | None, stop: float | None) -> list[Condition]:

@@ -3,16 +3,20 @@
 import io
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 
+import numpy as np
 import polars as pl
+
+from monitor.model.arrays import Ints
 
 _IN_MEMORY_BYTES = 128 * 2**20
 _CELL_BYTES = 8  # roughly
 
 
-def paged(frames: Iterable[pl.DataFrame], page: str) -> Iterator[pl.DataFrame]:
-    """Read all the frames, then give the rows of each value of the column `page`, in ascending order.
+def paged(frames: Iterable[pl.DataFrame], page_of: Callable[[pl.DataFrame], Ints]) -> Iterator[pl.DataFrame]:
+    """Read all the frames, then give the rows of each page, in ascending order.
 
     The source is thus read in one scan, whatever its indexes, and is never kept waiting by the analysis. What
     does not fit in memory goes to a temporary file that has no name, and so goes when the process does.
@@ -23,7 +27,7 @@ def paged(frames: Iterable[pl.DataFrame], page: str) -> Iterator[pl.DataFrame]:
     with tempfile.SpooledTemporaryFile(1) as file:  # so that no file is made until one is needed
         for frame in frames:
             room -= frame.height * frame.width * _CELL_BYTES
-            for number, piece in _split(frame, page):
+            for number, piece in _split(frame, page_of(frame)):
                 if room >= 0:
                     held[number].append(piece)
                 else:
@@ -37,9 +41,9 @@ def paged(frames: Iterable[pl.DataFrame], page: str) -> Iterator[pl.DataFrame]:
             yield pl.concat(pieces, how="vertical_relaxed", rechunk=True)
 
 
-def _split(frame: pl.DataFrame, page: str) -> list[tuple[int, pl.DataFrame]]:
-    if frame[page].n_unique() == 1:  # as in a table that is written in order
-        return [(frame[page][0], frame.drop(page))]
-    return [
-        (key[0], piece) for key, piece in frame.partition_by(page, as_dict=True, include_key=False).items()
-    ]
+def _split(frame: pl.DataFrame, page: Ints) -> Iterator[tuple[int, pl.DataFrame]]:
+    if (page[1:] < page[:-1]).any():  # in a table that is written in order, they are not
+        order = np.argsort(page, kind="stable")
+        frame, page = frame[order], page[order]
+    starts = [0, *(np.flatnonzero(page[1:] != page[:-1]) + 1).tolist(), len(page)]
+    return ((int(page[start]), frame[start:stop]) for start, stop in pairwise(starts) if start < stop)

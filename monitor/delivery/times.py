@@ -19,7 +19,8 @@ def unix_seconds(times: pl.Series, *, timezone: str = "UTC") -> pl.Series:
     if isinstance(times.dtype, pl.Datetime):
         return times.dt.epoch("us") / 1e6 if times.dtype.time_zone else _from_local(times, timezone)
     if times.dtype.is_numeric() or times.dtype == pl.Null:
-        return times.cast(pl.Float64).replace(0.0, None)
+        seconds = times.cast(pl.Float64)
+        return seconds.replace(0.0, None) if (seconds == 0).any() else seconds
     text = times.cast(pl.String)
     distinct = text.drop_nulls().unique()
     return text.replace_strict(

@@ -47,7 +47,18 @@ class Responses:
     @cached_property
     def counts(self) -> Ints:
         """The number of responses to each item."""
-        return np.bincount(self.item, minlength=self.n_items)
+        return self._outcomes.sum(axis=1)
+
+    @property
+    def rights(self) -> Ints:
+        """The number of right answers to each item."""
+        return self._outcomes[:, 1]
+
+    @cached_property
+    def _outcomes(self) -> Ints:
+        outcome = np.add(self.item, self.item, dtype=np.intp)
+        outcome += self.score
+        return np.bincount(outcome, minlength=2 * self.n_items).reshape(-1, 2)
 
     def where(self, keep: Bools) -> "Responses":
         """The responses marked in `keep`; attempts and items keep their numbers."""

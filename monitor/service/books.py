@@ -10,14 +10,13 @@ from sqlalchemy import Connection, Engine, RowMapping
 
 from monitor.analysis.changes import relink
 from monitor.analysis.state import State, start
-from monitor.analysis.step import Outcome
 from monitor.config.root import BankSettings
 from monitor.delivery.batching import Cut
 from monitor.model.bank import Bank
 from monitor.service.survey import Survey
 from monitor.store import ledger
-from monitor.store.banks import add_to_bank, bank_row, lock_bank, update_bank
-from monitor.store.commit import Saved, commit_outcome, load_state, save_state, stored_revision
+from monitor.store.banks import bank_row, lock_bank, update_bank
+from monitor.store.commit import Analysed, Saved, commit_batches, load_state, save_state, stored_revision
 from monitor.store.dif_window import keep_batch
 from monitor.store.locks import LockLostError, Locks
 
@@ -72,41 +71,30 @@ class Books:
         with self._writing() as connection:
             ledger.set_aside(connection, self._name, cut.set_aside, cut.checked.rejected, now=time.time())
 
-    def enter_batch(self, cut: Cut, outcome: Outcome, *, oldest_pending_at: float | None) -> Saved | None:
-        """All of a batch or none of it. None if a decision has changed `state`: step again."""
-        batch, number, now = cut.checked.batch, outcome.summary.batch, time.time()
+    def enter_batches(
+        self, cuts: Sequence[Cut], run: Sequence[Analysed], state: State, *, oldest_pending_at: float
+    ) -> Saved | None:
+        """All of these batches or none. None if a decision has changed `self.state`: step again."""
+        name, settings = self._name, self._settings
         with self._writing() as connection:
-            if stored_revision(connection, self._name) != self._revision:
-                stored = load_state(connection, self._name)
+            if stored_revision(connection, name) != self._revision:
+                stored = load_state(connection, name)
                 if stored is None or stored[0].batches != self.state.batches:
                     raise LockLostError  # another process had the bank for a while
                 self.state, self._revision = stored
                 return None
-            ledger.record(connection, self._name, cut.counted, batch=number)
-            ledger.set_aside(connection, self._name, cut.set_aside, cut.checked.rejected, now=now)
-            saved = commit_outcome(
-                connection,
-                self._name,
-                batch,
-                outcome,
-                self._settings,
-                now=now,
-                history_batches=self._history_batches,
+            counted = []
+            for cut, done in zip(cuts, run, strict=True):
+                counted.append(cut.counted.with_columns(batch=done.summary.batch))
+                ledger.set_aside(connection, name, cut.set_aside, cut.checked.rejected, now=done.at)
+                if settings.dif:
+                    keep_batch(connection, name, done.summary.batch, done.batch, done.readings, settings.dif)
+            ledger.record(connection, name, pl.concat(counted))
+            saved = commit_batches(
+                connection, name, run, state, settings, history_batches=self._history_batches
             )
-            if self._settings.dif:
-                keep_batch(connection, self._name, number, batch, saved.readings, self._settings.dif)
-            row, (first, last) = self._row(connection), cut.counted["finished_at"][[0, -1]]
-            add_to_bank(connection, self._name, pending_attempts=-len(cut.counted) - len(cut.set_aside))
-            update_bank(
-                connection,
-                self._name,
-                newest_finished_at=max(last, row["newest_finished_at"] or last),
-                newest_batch_from=max(first, row["newest_batch_from"] or first),
-                oldest_pending_at=oldest_pending_at,
-                polytomous=sorted({*row["polytomous"], *cut.checked.polytomous}),
-                halted=None,
-            )
-        self.state, self._revision = outcome.state, saved.revision
+            self._advance(connection, cuts, oldest_pending_at)
+        self.state, self._revision = state, saved.revision
         return saved
 
     def update(self, **values: Any) -> None:
@@ -122,6 +110,21 @@ class Books:
                 more = ledger.prune(
                     connection, self._name, before=newest - self._settings.source.horizon.total_seconds()
                 )
+
+    def _advance(self, connection: Connection, cuts: Sequence[Cut], oldest_pending_at: float) -> None:
+        """Move the bank's row past these batches."""
+        row, (first, last) = self._row(connection), cuts[-1].counted["finished_at"][[0, -1]]
+        taken = sum(len(cut.counted) + len(cut.set_aside) for cut in cuts)
+        update_bank(
+            connection,
+            self._name,
+            pending_attempts=row["pending_attempts"] - taken,
+            newest_finished_at=max(last, row["newest_finished_at"] or last),
+            newest_batch_from=max(first, row["newest_batch_from"] or first),
+            oldest_pending_at=oldest_pending_at,
+            polytomous=sorted(set(row["polytomous"]).union(*(cut.checked.polytomous for cut in cuts))),
+            halted=None,
+        )
 
     @contextmanager
     def _writing(self) -> Iterator[Connection]:

@@ -1,8 +1,8 @@
-"""One poll of one bank: find the attempts that are due, analyse them batch by batch, and commit each."""
+"""One poll of one bank: find the attempts that are due, analyse them batch by batch, and commit."""
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import polars as pl
@@ -22,10 +22,12 @@ from monitor.service import journal
 from monitor.service.books import Books
 from monitor.service.faults import Watch
 from monitor.service.survey import Reach, Survey, reach, survey
+from monitor.store.commit import Analysed
 from monitor.store.locks import LockLostError
 
 _REST_FACTOR = 4  # so that looking for attempts takes at most a fifth of the source's time
 _LONGEST_REST = 300
+_RUN_BATCHES, _RUN_RESPONSES = 10, 500_000  # after which a run of batches is committed
 
 
 class Poller:
@@ -93,17 +95,17 @@ class Poller:
         # A sweep looks at attempts that are not yet due too, so that a wrong source is known at once.
         if batches_due or sweep or row["halted"]:
             done = [ready.clear()]
-            for cut in self._cuts(source, ready, with_polytomous(self._bank, row["polytomous"])):
-                aged = may_be_partial and _oldest(cut.counted, "finished_at") <= overdue
-                if len(cut.counted) == settings.batch_size or aged:
-                    self._count(cut, found.waiting)
-                    done += [cut.counted, cut.set_aside]
-                elif batches_due and len(cut.set_aside):  # or they would make a batch seem due for ever
-                    self._books.enter_set_aside(cut)
-                    self._journal.set_aside(cut.checked.rejected)
-                    done.append(cut.set_aside)
+            for run in _runs(self._cuts(source, ready, with_polytomous(self._bank, row["polytomous"]))):
+                aged = may_be_partial and _oldest(run[-1].counted, "finished_at") <= overdue
+                short = None if aged or len(run[-1].counted) == settings.batch_size else run.pop()
+                if run:
+                    self._count(run, found.waiting)
+                    done += [lines for cut in run for lines in (cut.counted, cut.set_aside)]
+                if short and batches_due and len(short.set_aside):  # or a batch would seem due for ever
+                    self._books.enter_set_aside(short)
+                    self._journal.set_aside(short.checked.rejected)
+                    done.append(short.set_aside)
             left = left.join(pl.concat(done), on="attempt_id", how="anti")
-
         again = bool(found.beyond) and len(left) < len(found.waiting)
         with self._watch.stage("commit"):
             self._books.update(catching_up=again, halted=None, **_pending(left, found))
@@ -153,22 +155,45 @@ class Poller:
             started, unseen = time.monotonic(), unseen - len(cut.counted) - len(cut.set_aside)
             yield cut
 
-    def _count(self, cut: Cut, waiting: pl.DataFrame) -> None:
+    def _count(self, cuts: Sequence[Cut], waiting: pl.DataFrame) -> None:
         times = waiting["finished_at"]
-        following = times.search_sorted(cut.counted["finished_at"][-1], side="right")
+        following = times.search_sorted(cuts[-1].counted["finished_at"][-1], side="right")
         saved = None
         while saved is None:
-            with self._watch.stage("analyse"):
-                outcome = step(self._books.state, cut.checked.batch, self._settings)
+            state, run = self._books.state, []
+            for cut in cuts:
+                with self._watch.stage("analyse"):
+                    outcome = step(state, cut.checked.batch, self._settings)
+                    run.append(Analysed.of(cut.checked.batch, outcome, self._settings, now=time.time()))
+                state = outcome.state
             with self._watch.stage("commit"):
-                saved = self._books.enter_batch(
-                    cut, outcome, oldest_pending_at=times[min(following, len(times) - 1)]
+                saved = self._books.enter_batches(
+                    cuts, run, state, oldest_pending_at=times[min(following, len(times) - 1)]
                 )
         self._health.last_success = time.time()
-        self._journal.batch(cut.checked, outcome.summary, saved.alerts)
+        for cut, done, alerts in zip(cuts, run, saved.alerts, strict=True):
+            self._journal.batch(cut.checked, done.summary, alerts)
 
     def _rest(self, busy_seconds: float) -> None:
         self.rest_until = time.monotonic() + min(_REST_FACTOR * busy_seconds, _LONGEST_REST)
+
+
+def _runs(cuts: Iterator[Cut]) -> Iterator[list[Cut]]:
+    """The batches that share a transaction, and so one write of the state: one, then two, four and more."""
+    run: list[Cut] = []
+    most = 1
+    try:
+        for cut in cuts:
+            run.append(cut)
+            if len(run) == most or sum(len(c.checked.batch.responses) for c in run) >= _RUN_RESPONSES:
+                yield run
+                run, most = [], min(2 * most, _RUN_BATCHES)
+    except SourceError:
+        if run:  # the batches before a fault still count
+            yield run
+        raise
+    if run:
+        yield run
 
 
 def _oldest(attempts: pl.DataFrame, column: str) -> float:

@@ -16,6 +16,7 @@ from monitor.service.books import Books
 from monitor.service.dif_job import run_due_checks
 from monitor.service.faults import Watch
 from monitor.service.poller import Poller
+from monitor.service.second_core import SecondCore
 from monitor.store.locks import Locks
 
 log = structlog.get_logger()
@@ -48,11 +49,13 @@ class Worker:
         health: BankHealth,
         *,
         history_batches: int,
+        second_core: SecondCore,
         stopping: Callable[[], bool],
     ) -> None:
         self.settings, self._bank, self._engine, self.health = settings, bank, engine, health
         self._books = Books(engine, locks, settings, history_batches=history_batches)
         self._stopping: Callable[[], bool] = lambda: stopping() or not health.active
+        self._second_core = second_core
         self._poller: Poller | None = None
         self._due_at = 0.0  # on the monotonic clock
         self.polls = Watch(settings.name, health, engine.url)
@@ -64,9 +67,8 @@ class Worker:
             return
         if time.monotonic() < max(self._due_at, self._poller.rest_until if self._poller else 0.0):
             return
-        self._due_at = (
-            time.monotonic() + 0.9 * self.settings.source.poll.total_seconds()
-        )  # ticks are not exact
+        early = 0.9  # the scheduler's ticks are not exact
+        self._due_at = time.monotonic() + early * self.settings.source.poll.total_seconds()
         with self.polls.run():
             if self._poller is None:
                 with self.polls.stage("fetch"):
@@ -79,4 +81,6 @@ class Worker:
     def check_dif(self) -> None:
         if not self._stopping():
             with self.checks.run(), self.checks.stage("dif"):
-                run_due_checks(self._engine, self.settings, stopping=self._stopping)
+                run_due_checks(
+                    self._engine, self.settings, stopping=self._stopping, second_core=self._second_core
+                )

@@ -73,7 +73,8 @@ def covariance(fit: mml.Fit) -> Covariance:
         products[:, k, m] = products[:, m, k] = total
     blocks = problem.hold_fixed(products + problem.prior.precision)
     joint = _orthonormal(_joint_directions(fit) * free[:, :, None], blocks)
-    weights = _inverse(fit, joint, [sum(scores[k] @ joint[:, k] for k in moving)]) - np.eye(joint.shape[2])
+    along_joint = np.asarray(sum(scores[k] @ joint[:, k] for k in moving))
+    weights = _inverse(fit, joint, [along_joint]) - np.eye(joint.shape[2])
     return Covariance(pairs.inverse(blocks) * free[:, :, None] * free[:, None], joint, weights)
 
 

@@ -156,7 +156,7 @@ def item_scores(posterior: ability.Posterior) -> Floats:
 
 def _faint_prior(responses: Responses, guessing: Floats, start: Floats) -> Prior:
     """Keep finite an item that nearly everyone gets right or wrong; fade to nothing for the others."""
-    right = np.bincount(responses.item, responses.score, responses.n_items)
+    right = responses.rights
     rarer = np.maximum(np.minimum(right - guessing * responses.counts, responses.counts - right), 0)
     strength = 1 / (1 + (rarer / 20) ** 4)
     mean = np.stack([start[:, 0], np.zeros(len(start))], axis=1)

@@ -1,7 +1,6 @@
 """Stolen items travel together: what an attempt's other items say about its candidate."""
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from monitor.model.arrays import Bools, Floats, Ints
 from monitor.stats.evidence import ItemResponses
@@ -72,5 +71,7 @@ def sets(joined: Bools) -> list[Ints]:
     """The connected sets of two or more, given which pairs are joined."""
     if not np.triu(joined, 1).any():
         return []
+    from scipy.sparse.csgraph import connected_components  # slow to import, and seldom needed
+
     n, part = connected_components(joined, directed=False)
     return [members for k in range(n) if len(members := np.flatnonzero(part == k)) > 1]

@@ -22,7 +22,7 @@ def starting_values(responses: Responses, guessing: Floats) -> Floats:
         shape=(responses.n_attempts, responses.n_items),
     )
     takers, counts = taken.T, np.maximum(responses.counts, 1)
-    right = np.bincount(responses.item, responses.score, responses.n_items)
+    right = responses.rights
     rate = np.clip(((right + 0.5) / (responses.counts + 1) - guessing) / (1 - guessing), 0.02, 0.98)
     easiness = np.log(rate / (1 - rate))
 

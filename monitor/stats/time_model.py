@@ -7,6 +7,7 @@ more candidates in a hurry, move both.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import gammaln, ndtr
@@ -53,7 +54,7 @@ class TimeModel(PerItem):
         steady = np.tile(_START, (n, 2, 1)).astype(np.float32)
         return cls(steady, np.repeat(steady[:, None], len(SHARES), axis=1), np.full((n, _RIVALS), _NO_ODDS))
 
-    @property
+    @cached_property
     def rival_log_odds(self) -> Floats:
         top = self.rivals.max(axis=1)
         return top + np.log(np.exp(self.rivals - top[:, None]).sum(axis=1))

@@ -1,44 +1,45 @@
-"""Writes many rows at the driver's speed."""
+"""Writes many rows at the database's speed."""
 
+import io
 from collections.abc import Mapping
 from contextlib import closing
-from itertools import repeat
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Integer, Table
+import polars as pl
+from sqlalchemy import Connection, Table
 from sqlalchemy.exc import DBAPIError
+
+_TYPES = {int: pl.Int64, float: pl.Float64, bool: pl.Boolean, bytes: pl.Binary}  # the rest is text
 
 
 def insert_columns(connection: Connection, table: Table, columns: Mapping[str, Any], **same: object) -> None:
-    """Insert one row for each entry of the lists or arrays in `columns`, each with the values in `same`.
+    """Insert one row for each entry of the lists, arrays or series in `columns`, with the values in `same`.
 
-    In an array of floats, what is not finite becomes null.
+    A float that is not finite becomes null.
     """
-    values = [_plain(column, isinstance(table.c[name].type, Integer)) for name, column in columns.items()]
-    if not values[0]:
+    frame = pl.DataFrame([_series(table, name, values) for name, values in columns.items()])
+    if frame.is_empty():
         return
-    rows = zip(*values, *map(repeat, same.values()), strict=False)
-    names = ", ".join(f'"{name}"' for name in (*columns, *same))
+    frame = frame.with_columns(pl.lit(value).alias(name) for name, value in same.items())
+    names = ", ".join(f'"{name}"' for name in frame.columns)
     if connection.dialect.name == "sqlite":
-        marks = ", ".join("?" * (len(columns) + len(same)))
-        connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", list(rows))
+        marks = ", ".join("?" * frame.width)
+        connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", frame.rows())
         return
-    statement = f"COPY {table.name} ({names}) FROM STDIN"
+    frame = frame.with_columns(pl.col(pl.Binary).bin.encode("hex").str.replace("^", r"\x"))
+    frame.write_csv(text := io.BytesIO(), include_header=False, quote_style="non_numeric")
+    statement = f"COPY {table.name} ({names}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
     try:
         with closing(connection.connection.cursor()) as cursor, cursor.copy(statement) as copy:
-            for row in rows:
-                copy.write_row(row)
+            copy.write(text.getbuffer())
     except connection.dialect.loaded_dbapi.Error as error:
         raise DBAPIError(statement, None, error) from None  # as SQLAlchemy does for its own statements
 
 
-def _plain(column: Any, whole: bool) -> list[Any]:
-    if not isinstance(column, np.ndarray):
-        return list(column)
-    if column.dtype.kind != "f":
-        return column.tolist()
-    finite = np.isfinite(column)
-    numbers = np.where(finite, column, 0).astype(np.int64 if whole else np.float64).astype(object)
-    numbers[~finite] = None
-    return numbers.tolist()
+def _series(table: Table, name: str, values: Any) -> pl.Series:
+    dtype = _TYPES.get(table.c[name].type.python_type, pl.String)
+    if dtype is pl.Float64 or (isinstance(values, np.ndarray) and values.dtype.kind == "f"):
+        numbers = np.asarray(values, float)
+        return pl.Series(name, np.where(np.isfinite(numbers), numbers, np.nan), nan_to_null=True).cast(dtype)
+    return pl.Series(name, values, dtype)

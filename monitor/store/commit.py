@@ -1,20 +1,22 @@
 """Writes what the analysis has come to. Each function is one part of the caller's transaction."""
 
 import math
-from dataclasses import asdict, dataclass
-from typing import get_args
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self, get_args
 
 import numpy as np
 from sqlalchemy import Connection, select
 
 from monitor.analysis import state as analysis
 from monitor.analysis.findings import findings
-from monitor.analysis.readings import current_bank, readings, threshold
+from monitor.analysis.readings import readings, threshold
 from monitor.analysis.step import Outcome
 from monitor.config.analysis import AnalysisSettings
 from monitor.model.batch import Batch
+from monitor.model.finding import Finding
 from monitor.model.kinds import Kind
-from monitor.model.readings import ItemReadings
+from monitor.model.readings import BatchSummary, ItemPoints, ItemReadings
 from monitor.store.alerts import Changes, as_json, reconcile
 from monitor.store.banks import add_to_bank, lock_bank, update_bank
 from monitor.store.bulk import insert_columns
@@ -24,11 +26,27 @@ from monitor.store.tables.ledger import states
 _STEP_KINDS: tuple[Kind, ...] = tuple(kind for kind in get_args(Kind) if kind != "dif")
 
 
+@dataclass(frozen=True, eq=False)
+class Analysed:
+    """What is stored of one step. It does not hold the state, which is large."""
+
+    batch: Batch
+    summary: BatchSummary
+    points: ItemPoints
+    readings: ItemReadings
+    findings: Sequence[Finding]
+    at: float
+
+    @classmethod
+    def of(cls, batch: Batch, outcome: Outcome, settings: AnalysisSettings, *, now: float) -> Self:
+        state = outcome.state
+        return cls(batch, outcome.summary, outcome.points, readings(state), findings(state, settings), now)
+
+
 @dataclass(frozen=True)
 class Saved:
     revision: int
-    readings: ItemReadings
-    alerts: Changes
+    alerts: Sequence[Changes]  # by batch; one entry for a state that no batch led to
 
 
 def stored_revision(connection: Connection, bank: str) -> int | None:
@@ -48,30 +66,43 @@ def save_state(
     settings: AnalysisSettings,
     *,
     now: float,
-    reason: str = "The condition no longer holds.",
+    reason: str,
 ) -> Saved:
-    """Store a state with the item readings and the alerts that follow from it. A new bank is created."""
-    model = current_bank(state).model
-    if not lock_bank(connection, bank):
-        connection.execute(banks.insert().values(bank=bank, model=model))
-        connection.execute(states.insert().values(bank=bank, revision=0, state=""))
-    revision = connection.scalars(
-        states.update()
-        .where(states.c.bank == bank)
-        .values(revision=states.c.revision + 1)
-        .returning(states.c.revision),
-        {"state": analysis.dump(state)},
-    ).one()
-    h, probability = float(threshold(state, settings)), settings.disclosure.probability
-    update_bank(connection, bank, model=model, batches=state.batches, h=h, probability=probability)
-    now_standing = readings(state)
-    connection.execute(items.delete().where(items.c.bank == bank))
-    insert_columns(connection, items, vars(now_standing), bank=bank)
+    """Store a state that changed between batches, for this reason. A new bank is created."""
+    revision = _write_state(connection, bank, state, readings(state), settings)
     holding = findings(state, settings)
     changes = reconcile(
         connection, bank, holding, kinds=_STEP_KINDS, batch=state.batches, now=now, reason=reason
     )
-    return Saved(revision, now_standing, changes)
+    return Saved(revision, [changes])
+
+
+def commit_batches(
+    connection: Connection,
+    bank: str,
+    run: Sequence[Analysed],
+    state: analysis.State,
+    settings: AnalysisSettings,
+    *,
+    history_batches: int | None = None,
+) -> Saved:
+    """Store consecutive steps, and the state after the last. Older history is dropped.
+
+    The result is the same however the batches are divided into runs.
+    """
+    revision = _write_state(connection, bank, state, run[-1].readings, settings)
+    add_to_bank(
+        connection,
+        bank,
+        attempts=sum(done.summary.attempts for done in run),
+        responses=sum(done.summary.responses for done in run),
+    )
+    connection.execute(batches.insert().values(bank=bank), [_batch_row(done) for done in run])
+    insert_columns(connection, item_history, _history(run), bank=bank)
+    if history_batches is not None and state.batches > history_batches:
+        old = item_history.c.batch <= state.batches - history_batches
+        connection.execute(item_history.delete().where(item_history.c.bank == bank, old))
+    return Saved(revision, _follow_alerts(connection, bank, run))
 
 
 def commit_outcome(
@@ -82,31 +113,62 @@ def commit_outcome(
     settings: AnalysisSettings,
     *,
     now: float,
-    history_batches: int | None = None,
-) -> Saved:
-    """Store one step: its state and alerts, its summary and each item's point. Older history is dropped."""
-    saved = save_state(connection, bank, outcome.state, settings, now=now)
-    summary = outcome.summary
-    add_to_bank(connection, bank, attempts=summary.attempts, responses=summary.responses)
+) -> Analysed:
+    """Store one step."""
+    done = Analysed.of(batch, outcome, settings, now=now)
+    commit_batches(connection, bank, [done], outcome.state, settings)
+    return done
 
-    row = {
-        k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in asdict(summary).items()
-    }
-    row |= {
-        "bank": bank,
-        "analysed_at": now,
-        "converged": bool(summary.converged),
-        "rings": as_json(summary.rings),
-    }
-    if batch.finished_at is not None and len(batch):
-        row["first_finished_at"] = float(batch.finished_at.min())
-        row["last_finished_at"] = float(batch.finished_at.max())
-    connection.execute(batches.insert(), row)
 
-    curves = [curve.tobytes() for curve in np.asarray(outcome.points.curve, dtype="<f4")]
-    points = vars(outcome.points) | {"curve": curves}
-    insert_columns(connection, item_history, points, bank=bank, batch=summary.batch)
-    if history_batches is not None and summary.batch > history_batches:
-        old = item_history.c.batch <= summary.batch - history_batches
-        connection.execute(item_history.delete().where(item_history.c.bank == bank, old))
-    return saved
+def _write_state(
+    connection: Connection,
+    bank: str,
+    state: analysis.State,
+    standing: ItemReadings,
+    settings: AnalysisSettings,
+) -> int:
+    """Returns the new revision."""
+    if not lock_bank(connection, bank):
+        connection.execute(banks.insert().values(bank=bank, model=state.model))
+        connection.execute(states.insert().values(bank=bank, revision=0, state=""))
+    h, probability = float(threshold(state, settings)), settings.disclosure.probability
+    update_bank(connection, bank, model=state.model, batches=state.batches, h=h, probability=probability)
+    connection.execute(items.delete().where(items.c.bank == bank))
+    insert_columns(connection, items, vars(standing), bank=bank)
+    raised = states.update().where(states.c.bank == bank).values(revision=states.c.revision + 1)
+    return connection.scalars(raised.returning(states.c.revision), {"state": analysis.dump(state)}).one()
+
+
+def _batch_row(done: Analysed) -> dict[str, Any]:
+    figures = asdict(done.summary).items()
+    times = [] if done.batch.finished_at is None else done.batch.finished_at.tolist()
+    return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in figures} | {
+        "converged": bool(done.summary.converged),
+        "rings": as_json(done.summary.rings),
+        "first_finished_at": min(times, default=None),
+        "last_finished_at": max(times, default=None),
+        "analysed_at": done.at,
+    }
+
+
+def _history(run: Sequence[Analysed]) -> dict[str, Any]:
+    names = [field.name for field in fields(ItemPoints) if field.name != "item_id"]
+    columns = {name: np.concatenate([getattr(done.points, name) for done in run]) for name in names}
+    return columns | {
+        "item_id": [item_id for done in run for item_id in done.points.item_id],
+        "batch": [done.summary.batch for done in run for _ in done.points.item_id],
+        "curve": [curve.tobytes() for curve in columns["curve"].astype("<f4")],
+    }
+
+
+def _follow_alerts(connection: Connection, bank: str, run: Sequence[Analysed]) -> list[Changes]:
+    keys = [None, *({finding.key for finding in done.findings} for done in run), None]
+    return [
+        # Between two batches with the same alerts, a batch would only reword them until the next.
+        Changes([], [])
+        if keys[n] == keys[n + 1] == keys[n + 2]
+        else reconcile(
+            connection, bank, done.findings, kinds=_STEP_KINDS, batch=done.summary.batch, now=done.at
+        )
+        for n, done in enumerate(run)
+    ]

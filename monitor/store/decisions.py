@@ -51,7 +51,7 @@ def decide(
         # A new baseline says nothing about how groups differ, so only retiring ends a DIF alert.
         moved = [alert for alert in theirs if alert["kind"] == "dif" and action == "retire"]
         move(connection, moved, "resolved", batch=state.batches, now=now, reason=reason)
-        count = len(moved) + len(saved.alerts.resolved)
+        count = len(moved) + len(saved.alerts[0].resolved)
     connection.execute(
         decisions.insert().values(
             bank=bank.name, action=action, note=note, who=who, batch=state.batches, at=now

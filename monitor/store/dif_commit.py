@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 
-import numpy as np
 from sqlalchemy import Connection, select
 
 from monitor.analysis.dif.findings import changed_items, dif_findings, is_current
@@ -26,11 +25,7 @@ def save_check(connection: Connection, bank: str, check: Check, *, now: float) -
         rows = [asdict(replace(comparison, results=())) for comparison in check.comparisons]
         connection.execute(dif_comparisons.insert().values(key), rows)
     results = [result for comparison in check.comparisons for result in comparison.results]
-    columns: dict[str, object] = {
-        name: [getattr(result, name) for result in results] for name in _RESULT_FIELDS
-    }
-    for name in ("alpha", "delta"):  # as arrays, in which infinity becomes null
-        columns[name] = np.array(columns[name], float)
+    columns = {name: [getattr(result, name) for result in results] for name in _RESULT_FIELDS}
     insert_columns(connection, dif_results, columns, **key)
 
 

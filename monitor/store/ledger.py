@@ -5,7 +5,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
-from sqlalchemy import ARRAY, Column, ColumnElement, Connection, any_, bindparam, func, literal, select
+from sqlalchemy import (
+    JSON,
+    Column,
+    ColumnElement,
+    Connection,
+    Text,
+    any_,
+    bindparam,
+    cast,
+    func,
+    literal,
+    select,
+)
 
 from monitor.store.banks import add_to_bank
 from monitor.store.bulk import insert_columns
@@ -21,15 +33,19 @@ def among(connection: Connection, column: Column[Any], values: Sequence[object])
     """`column IN values` for any number of values, which travel as one parameter."""
     if connection.dialect.name == "sqlite":
         return column.in_(select(func.json_each(json.dumps(values)).table_valued("value")))
-    return column == any_(literal(list(values), ARRAY(column.type)))
+    # The driver would take longer to write an array than the server takes to look its values up.
+    each = func.json_array_elements_text(cast(literal(json.dumps(values), Text), JSON))
+    return column == any_(func.array(select(cast(each, column.type)).scalar_subquery()))
 
 
 def entries(connection: Connection, bank: str, attempt_ids: Sequence[str]) -> pl.DataFrame:
     """What is known of these attempts. One that was pruned has batch 0, and no time or tally."""
-    query = select(*(ledger.c[name] for name in _ENTRY)).where(
-        ledger.c.bank == bank, among(connection, ledger.c.attempt_id, attempt_ids)
-    )
-    rows = list(map(tuple, connection.execute(query)))
+    query = select(*(ledger.c[name] for name in _ENTRY)).where(ledger.c.bank == bank)
+    rows: list[tuple[Any, ...]] = []
+    if connection.execute(query.limit(1)).first():
+        rows += map(
+            tuple, connection.execute(query.where(among(connection, ledger.c.attempt_id, attempt_ids)))
+        )
     if len(rows) < len(attempt_ids) and connection.execute(select(fingerprints).limit(1)).first():
         others = {key_of(bank, id_): id_ for id_ in set(attempt_ids).difference(row[0] for row in rows)}
         pruned = select(fingerprints).where(among(connection, fingerprints.c.fingerprint, list(others)))
@@ -37,10 +53,10 @@ def entries(connection: Connection, bank: str, attempt_ids: Sequence[str]) -> pl
     return pl.DataFrame(rows, schema=_ENTRY, orient="row")
 
 
-def record(connection: Connection, bank: str, attempts: pl.DataFrame, *, batch: int | None) -> None:
-    """Enter lines of a census. The key refuses a second entry, and with it the transaction."""
-    columns = attempts.select("attempt_id", "first_at", "finished_at", "tally").to_dict(as_series=False)
-    insert_columns(connection, ledger, columns, bank=bank, batch=batch)
+def record(connection: Connection, bank: str, attempts: pl.DataFrame) -> None:
+    """Enter lines of a census, with their batch. The key refuses a second entry, and its transaction."""
+    columns = attempts["attempt_id", "first_at", "finished_at", "tally", "batch"].to_dict()
+    insert_columns(connection, ledger, columns, bank=bank)
 
 
 def set_aside(
@@ -49,7 +65,7 @@ def set_aside(
     """Enter attempts that do not count, with their bad rows: attempt_id, item_id, reason and message."""
     if attempts.is_empty():
         return
-    record(connection, bank, attempts, batch=None)
+    record(connection, bank, attempts.with_columns(batch=None))
     report_rows(
         connection,
         bank,
@@ -116,7 +132,5 @@ def prune(connection: Connection, bank: str, *, before: float) -> bool:
 
 def report_rows(connection: Connection, bank: str, rows: pl.DataFrame, now: float) -> None:
     """List rows for `catmon rejected`: attempt_id, item_id, reason, message and finished_at."""
-    columns = rows.select("attempt_id", "item_id", "reason", "message", "finished_at").to_dict(
-        as_series=False
-    )
+    columns = rows["attempt_id", "item_id", "reason", "message", "finished_at"].to_dict()
     insert_columns(connection, rejected, columns, bank=bank, at=now)

@@ -260,7 +260,7 @@ def test_a_retired_item_keeps_no_alert_open_and_raises_none(daemon):
     live.feed(stream[:2], check=True)
     live.state = retire(live.state, [ITEM])
     with live.engine.begin() as connection:
-        save_state(connection, "b", live.state, live.bank, now=0)
+        save_state(connection, "b", live.state, live.bank, now=0, reason="Retired.")
     live.check()
     assert live.alerts == [(ITEM, 2, "resolved")]
     live.feed(stream[2:], check=True)

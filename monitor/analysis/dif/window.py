@@ -75,12 +75,14 @@ def join(packed: Sequence[bytes], *, model: Model) -> Window:
         column: sorted({name for text in texts for name in text["labels"].get(column, ())})
         for column in {column for text in texts for column in text["labels"]}
     }
-    item, parameters = [], {}
+    item = []
+    parameters: dict[str, list[float]] = {}
     codes: dict[str, list[Ints]] = {column: [] for column in names}
     for part, text in zip(parts, texts, strict=True):
         item.append(np.array([number[key] for key in text["items"]], np.int32)[part["answers"] >> 1])
-        for (item_id, _), values in zip(text["newest"], part["parameters"], strict=True):
-            parameters[item_id] = values
+        parameters |= zip(
+            (item_id for item_id, _ in text["newest"]), part["parameters"].tolist(), strict=True
+        )
         own = dict(zip(text["labels"], part["labels"], strict=True))
         for column, seen in names.items():
             if column in own:

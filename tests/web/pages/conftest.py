@@ -76,7 +76,7 @@ def config_file(tmp_path_factory):
     the.analyse(engine, bank, programme, the.BATCHES)
     now = the.FIRST_DAY + the.BATCHES * the.DAY
     with engine.begin() as connection:
-        save_state(connection, new.name, start(programme.bank), new, now=now)
+        save_state(connection, new.name, start(programme.bank), new, now=now, reason="")
         decide(connection, bank, "retire", [the.RETIRED], note=the.MARKUP, who=the.MARKUP, now=now)
         connection.execute(
             rejected.insert().values(bank=bank.name, at=now, message=f"score is {the.MARKUP}"),

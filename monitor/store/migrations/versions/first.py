@@ -293,3 +293,6 @@ def upgrade() -> None:
         sa.Column("state", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("bank", name=op.f("pk_states")),
     )
+    if op.get_bind().dialect.name == "postgresql":  # compressing these takes longer than all else in a commit
+        op.execute("ALTER TABLE states ALTER COLUMN state SET STORAGE EXTERNAL")
+        op.execute("ALTER TABLE dif_window ALTER COLUMN data SET STORAGE EXTERNAL")

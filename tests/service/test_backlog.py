@@ -1,0 +1,110 @@
+"""A backlog takes short cuts, and ends as if its batches had come one by one."""
+
+import math
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+
+from monitor.service import dif_job
+from monitor.service.second_core import SecondCore
+from monitor.simulation.programme import Group, Programme, Shift
+from monitor.simulation.rows import response_frame
+from tests.sites import BANK, HOUR, LEAKED, T0, Site, attempt, leaking
+
+SIZE = 200
+
+
+def test_batches_that_share_a_transaction_store_what_they_would_alone(tmp_path, state_url):
+    # The item is harder for three batches, so its alert fires and resolves within a backlog.
+    shifts = [Shift(LEAKED, 8, 1.2), Shift(LEAKED, 11, -1.2)]
+    programme, rng = Programme(BANK, BANK, 10, SIZE, shifts=shifts), np.random.default_rng(0)
+    batches = [
+        response_frame(
+            replace(programme.batch(n, rng).batch, finished_at=np.full(SIZE, T0 + n * HOUR))
+        ).to_dicts()
+        + attempt(f"bad{n}", T0 + n * HOUR - 1, score=9)
+        for n in range(1, 41)
+    ]
+    together, alone = (
+        Site(tmp_path / "1", state=state_url, batch_size=SIZE),
+        Site(tmp_path / "2", batch_size=SIZE),
+    )
+    together.add(*batches)
+    assert together.counted()[0] == 40
+    for rows in batches:
+        alone.add(rows)
+        alone.once()
+    assert {"firing", "resolved"} <= {state for (state,) in alone.stored("SELECT state FROM alert_events")}
+    assert together.outcome() == alone.outcome()
+    row = "SELECT newest_finished_at, newest_batch_from, pending_attempts, oldest_pending_at FROM banks"
+    assert together.stored(row) == alone.stored(row)
+
+
+def test_the_batches_before_a_source_goes_wrong_are_counted(tmp_path):
+    site, batches = Site(tmp_path, batch_size=SIZE), leaking(12)
+    site.add(*batches[:5], [row | {"score": row["score"] + 1} for row in batches[5]])
+    assert "coded 1, 2" in site.once()["nursing"]
+    assert site.status()["batches"] == 5
+
+
+def test_dif_checks_give_the_same_in_the_second_process(tmp_path, monkeypatch):
+    groups = {"R": Group(0.5), "F": Group(0.5)}
+    programme = Programme(BANK, BANK, 10, 24 * SIZE, shifts=[Shift(LEAKED, 1, 1.5, "F")], groups=groups)
+    batch = programme.batch(1, np.random.default_rng(0)).batch
+    rows = response_frame(replace(batch, finished_at=T0 + np.arange(len(batch)))).to_dicts()
+    results, run, places = [], SecondCore.run, []
+    monkeypatch.setattr(
+        SecondCore, "run", lambda self, work: places.append(run(self, os.getpid)) or run(self, work)
+    )
+    for least in (math.inf, 0):
+        monkeypatch.setattr(dif_job, "_LONG_BACKLOG", least)
+        dif = {"every_batches": 8, "groups": [{"column": "group", "reference": "R"}]}
+        site = Site(tmp_path / str(least), batch_size=SIZE, dif=dif)
+        site.add_column("group", "TEXT")
+        site.add(rows)
+        site.once()
+        results.append(site.stored("SELECT * FROM dif_results ORDER BY last_batch, item_id"))
+        assert (LEAKED, "dif") in [(row["item_id"], row["kind"]) for row in site.rows("alerts")]
+    assert results[0] == results[1]
+    assert places[0] == os.getpid() != places[-1]
+
+
+@pytest.fixture
+def second_core():
+    core = SecondCore()
+    core.start()
+    yield core
+    core.close()
+
+
+def test_work_is_done_here_once_the_second_process_is_killed(second_core):
+    pid = second_core.run(os.getpid)
+    assert pid != os.getpid()
+    os.kill(pid, signal.SIGKILL)
+    assert second_core.run(os.getpid) == os.getpid()
+
+
+def test_an_error_in_the_second_process_is_raised_here(second_core):
+    with pytest.raises(ValueError, match="invalid literal"):
+        second_core.run(partial(int, "x"))
+
+
+def test_the_second_process_ends_when_its_parent_is_killed():
+    script = """
+import os
+from monitor.service.second_core import SecondCore
+core = SecondCore()
+core.start()
+print(core.run(os.getpid), flush=True)
+os.kill(os.getpid(), 9)
+"""
+    # The output ends only when the second process, which shares it, has gone; far sooner than by idleness.
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=45)
+    assert (done.returncode, done.stderr) == (-signal.SIGKILL, "")
+    assert int(done.stdout)
