@@ -1,7 +1,8 @@
 """The daemon through its command line, on Linux. Each study prints a Markdown table.
 
 python -m benchmarks.daemon backlog [sqlite|sqlite-unindexed|postgresql]
-python -m benchmarks.daemon flat|idle|large|takeover
+python -m benchmarks.daemon flat [BATCHES]
+python -m benchmarks.daemon idle|large|takeover
 """
 
 import os
@@ -106,23 +107,22 @@ def backlog(folder: Path, kind: str = "sqlite") -> None:
             print(f"| {kind} | {'10' if dif else 'none'} | {site.status()['responses']:,} | {figures} |")
 
 
-def flat(folder: Path) -> None:
+def flat(folder: Path, batches: str = "2000") -> None:
     test = programme(batch_size=100, test_length=20)
     site = make_site(folder, test, source={"poll": "0.1s", "sweep": "3s", "settle": 0})
+    span = int(batches) // 10
     print("| batches | median time a batch | resident memory | state database |\n|---|---|---|---|")
     with site.daemon() as daemon:
-        for last in range(100, 2001, 100):
+        for last in range(100, int(batches) + 1, 100):
             deliver(site, test, range(last - 99, last + 1), hours=2)
             wait_until(lambda last=last: time.sleep(0.2) or site.status()["batches"] == last)
-            if last % 200 == 0:
-                times = np.ravel(site.stored(f"SELECT analysed_at FROM batches WHERE batch > {last - 200}"))
-                memory = int(Path(f"/proc/{daemon.pid}/statm").read_text().split()[1]) * os.sysconf(
-                    "SC_PAGESIZE"
-                )
-                size = (folder / "catmon.db").stat().st_size / 1e6
-                memory /= 1e6
+            if last % span == 0:
+                times = np.ravel(site.stored(f"SELECT analysed_at FROM batches WHERE batch > {last - span}"))
                 step = 1000 * np.median(np.diff(np.sort(times)))
-                print(f"| {last - 199} to {last} | {step:.1f} ms | {memory:.0f} MB | {size:.1f} MB |")
+                pages = int(Path(f"/proc/{daemon.pid}/statm").read_text().split()[1])
+                memory, size = pages * os.sysconf("SC_PAGESIZE"), (folder / "catmon.db").stat().st_size
+                figures = f"{step:.1f} ms | {memory / 1e6:.0f} MB | {size / 1e6:.1f} MB"
+                print(f"| {last - span + 1:,} to {last:,} | {figures} |", flush=True)
 
 
 def idle(folder: Path) -> None:

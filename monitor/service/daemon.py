@@ -25,7 +25,6 @@ from monitor.web.server import Server
 log = structlog.get_logger()
 
 _CYCLE_SECONDS = 0.1
-_THREADS = 512  # started on demand; more than there can be jobs, so that no bank waits for another
 
 
 class Daemon:
@@ -34,8 +33,8 @@ class Daemon:
     ) -> None:
         self._path, self._requests, self._clock = path, requests, clock or ClockWatch()
         self.core = Core(config, requests, replica=True)
+        self._threads: set[str] = set()
         self._scheduler = BackgroundScheduler(
-            executors={"default": ThreadPoolExecutor(_THREADS)},
             job_defaults={"coalesce": True, "misfire_grace_time": None, "max_instances": 1},
             timezone=UTC,
         )
@@ -81,14 +80,20 @@ class Daemon:
             jobs[f"poll {name}"] = (worker.poll, min(seconds, 0.5))
             jobs[f"dif {name}"] = (worker.check_dif, min(seconds, 5))
         for job in self._scheduler.get_jobs():
-            if job.executor == "default" and job.id not in jobs:
+            if job.id in self._threads and job.id not in jobs:
                 job.remove()
         for name, (work, seconds) in jobs.items():
+            if name not in self._threads:
+                # No job waits for another, and each keeps to one thread: the C library holds on to the
+                # most memory that each thread has ever used.
+                self._scheduler.add_executor(ThreadPoolExecutor(1), name)
+                self._threads.add(name)
             self._scheduler.add_job(
                 work,
                 "interval",
                 seconds=seconds,
                 id=name,
+                executor=name,
                 next_run_time=datetime.now(UTC),
                 replace_existing=True,
             )
