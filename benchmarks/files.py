@@ -11,11 +11,11 @@ import polars as pl
 READ = """
 import sys, time
 from pathlib import Path
-from monitor.bank.load import ItemSettings, load_bank
+from monitor.bank.load import ItemSettings, read_item_file
 from monitor.delivery.files.read import read_responses
 path, begun = Path(sys.argv[1]), time.perf_counter()
 is_bank = path.stem == "items"
-rows = len(load_bank(ItemSettings(items=path)) if is_bank else read_responses(path).batch.responses)
+rows = len(read_item_file(ItemSettings(items=path)).bank if is_bank else read_responses(path).batch.responses)
 peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
 print(f"{rows:,} | {time.perf_counter() - begun:.2f} | {int(peak) / 1024:,.0f}")
 """

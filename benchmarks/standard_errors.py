@@ -94,7 +94,7 @@ def report(design, results):
     responses, a, b, se_a, se_b = np.stack([found for found, _ in results], axis=1)
     slopes = design.model != "1pl"
     parameters = (~np.isnan(responses)).sum(axis=1) * (1 + slopes)
-    most = min(design.attempts / errors._ATTEMPTS_PER_PARAMETER, errors._MOST_PARAMETERS)
+    most = errors.most_inverted(design.attempts)
     forms = np.unique(parameters <= most)
     form = " or ".join("full" if full else "blocks" for full in forms)
     failed = sum(not converged for _, converged in results)

@@ -192,6 +192,5 @@ def _require_linked(responses: Responses, anchors: Bools, item_id: Sequence[str]
         raise InputError(
             f"the design is unlinked: no chain of shared attempts or items joins item {item_id[0]} to item"
             f" {item_id[apart[0]]}, so they have no common scale; add common items or anchors,"
-            " or"
-            " calibrate each part alone"
+            " or calibrate each part alone"
         )

@@ -16,7 +16,6 @@ from monitor.stats import curves, errors, linking
 _LEAST_COMMON = 3  # items, to link two files
 _FEW_RESPONSES = 50  # with fewer, a new file knows more about an item than the stream does
 _ROUNDING = 0.02  # logits
-_SUSPECT = 0.5  # the probability from which the disclosure model outlives a change of metric
 _OTHER_SLOPES = 0.25  # a change in the typical log slope that no link explains, as from another D
 
 
@@ -55,9 +54,8 @@ def relink(state: State, bank: Bank) -> State:
         state = _rescaled(state, stretch, shift)
         changed &= ~_only_rescaled(old, kept, stretch, shift)
     watch = state.items.watch
-    quiet = ~watch.chart.alerted.any(axis=1) & ~watch.leak.disclosed
     untouched = watch.from_file | ~old.listed  # not given a new baseline by a person or a later version
-    adopt = kept.listed & untouched & quiet & (watch.responses < _FEW_RESPONSES) & changed
+    adopt = kept.listed & untouched & ~watch.alerted & (watch.responses < _FEW_RESPONSES) & changed
     watch = watch.put(adopt, Watch.listed(kept.take(adopt)))
     if not comparable:
         watch = _restarted(watch, kept, bank)
@@ -166,5 +164,5 @@ def _restarted(watch: Watch, listing: Listing, bank: Bank) -> Watch:
     # How an item stood to the old file says nothing now, unless it has paged on that ground.
     opening = watch.leak.opening.where(watch.leak.disclosed, fresh.leak.opening)
     leak = replace(watch.leak, opening=opening)
-    suspect = leak.disclosed | (leaks.verdict(leak).probability >= _SUSPECT)
+    suspect = leak.disclosed | (leaks.verdict(leak).probability >= leaks.SUSPECT)
     return replace(fresh, chart=chart, leak=leak.where(suspect, fresh.leak))

@@ -55,10 +55,8 @@ def advance(
     shift = np.where(watch.learning, np.nan, shift)
 
     limits, both, before = Limits.of(settings, state.model), shift[:, None] * [1, -1], watch.chart
-    sums = np.where(np.isnan(both), before.sums, cusum.advance(before.sums, both, k=limits.k)) * [
-        1,
-        two_sided,
-    ]
+    sums = np.where(np.isnan(both), before.sums, cusum.advance(before.sums, both, k=limits.k))
+    sums[:, 1] *= two_sided
     alerted = (sums > limits.h) | (before.alerted & (sums > 0))
     chart = replace(fed.where(alerted.sum(axis=1) == 0, withheld), sums=sums, alerted=alerted)
     return replace(watch, chart=chart.where(~watch.learning, before)), shift

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.analysis.leaks import Verdict
+from monitor.analysis.leaks import SUSPECT, Verdict
 from monitor.analysis.state import Company
 from monitor.model.arrays import Floats, Ints
 from monitor.model.batch import Labels
@@ -15,8 +15,7 @@ from monitor.stats.evidence import ItemResponses
 
 _MOST_SUSPECTS = 150
 _MOST_LABELS = 3000
-_SUSPECT = 0.5  # an item is followed from this probability on
-_CLEARED = 0.1  # and until it falls below this one
+_CLEARED = 0.1  # a suspect is followed until its probability falls below this
 _LEAST_OVERLAP = 0.3  # of those who know two items, for them to count as known together
 _SIGNIFICANT = 4.5
 _LEAST_LIFT = 1.5
@@ -78,7 +77,7 @@ def together(company: Company, belief: Verdict) -> list[Ints]:
     overlap = product / np.maximum(common * np.outer(clarity, clarity), 1e-12)
     in_ring = belief.kinds[company.rows][:, RING].sum(axis=1) > 0.8
     joined = (overlap > _LEAST_OVERLAP) & (z > np.where(np.outer(in_ring, in_ring), 1.5, _SIGNIFICANT))
-    likely = belief.probability[company.rows] > _SUSPECT
+    likely = belief.probability[company.rows] > SUSPECT
     return [np.sort(company.rows[members]) for members in rings.sets(joined & np.outer(likely, likely))]
 
 
@@ -114,7 +113,7 @@ def concentration(company: Company, rows: Ints) -> list[dict[str, Any]]:
 
 def _choose(company: Company, probability: Floats, *, given: Ints) -> Company:
     stay = np.flatnonzero(probability[company.rows] > _CLEARED)
-    new = np.setdiff1d(given[probability[given] > _SUSPECT], company.rows)
+    new = np.setdiff1d(given[probability[given] > SUSPECT], company.rows)
     # Withdrawn items stay probably known for ever, so they give way, the oldest first.
     idle = stay[~np.isin(company.rows[stay], given)]
     stay = np.setdiff1d(stay, idle[: max(len(stay) + len(new) - _MOST_SUSPECTS, 0)])

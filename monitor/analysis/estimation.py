@@ -45,7 +45,7 @@ def estimate(state: State, responses: Responses, rows: Ints) -> mml.Fit:
 def _slack(state: State) -> Floats:
     """The variance by which each item's intercept may have left its baseline."""
     chart, leak = state.items.watch.chart, state.items.watch.leak
-    out = chart.alerted.any(axis=1) | leak.disclosed | state.items.retired
+    out = state.items.watch.alerted | state.items.retired
     rising = np.clip((chart.sums.max(axis=1) - 3) / 4, 0, 1)
     doubt = _DOUBTED * np.maximum(rising**2, leaks.verdict(leak).probability)
     return np.where(out, _UNTIED, doubt + state.stray**2 * ~leak.started)

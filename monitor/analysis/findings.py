@@ -38,7 +38,7 @@ def _disclosures(state: State) -> Iterator[Finding]:
         return
     belief = leaks.verdict(leak)
     share, low, high = shares.summarize(belief.weights)
-    faster = (belief.faster > 0.9) & (leak.usual_time.responses > 0)
+    faster = leaks.sped_up(leak, belief)
     ring_of = {item: ring for ring in known_together(state, belief) for item in ring["items"]}
     for row in rows:
         item, onset = state.item_id[row], round(float(belief.onset[row]))
@@ -60,7 +60,7 @@ def _disclosures(state: State) -> Iterator[Finding]:
             f"Known to about {share[row]:.0%} of candidates ({low[row]:.0%} to {high[row]:.0%}) since"
             f" about batch {onset}, with probability {min(belief.probability[row], 0.99):.2f}."
         )
-        if belief.probability[row] < 0.5:
+        if belief.probability[row] < leaks.SUSPECT:
             summary = (
                 "Was found known, but later responses have lowered the probability to"
                 f" {belief.probability[row]:.2f}; the alert stands until someone decides."

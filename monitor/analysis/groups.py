@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.analysis.state import Items, Population
 from monitor.model.arrays import Floats, Ints
-from monitor.model.batch import Labels
+from monitor.model.batch import Labels, label_key
 from monitor.stats.evidence import ItemResponses
 
 _MOST_GROUPS = 32
@@ -72,7 +72,7 @@ def follow(
 
 def _admit(items: Items, population: Population, columns: Mapping[str, Labels]) -> tuple[Items, Population]:
     """Follow new groups. One in a column already followed had a share of 0; a new column has not changed."""
-    followed = {(column, _key(value)) for column, value in population.groups}
+    followed = {(column, label_key(value)) for column, value in population.groups}
     old_columns = {column for column, _ in followed}
     groups, mix = list(population.groups), list(population.mix)
     for column, labels in sorted(columns.items()):
@@ -80,8 +80,8 @@ def _admit(items: Items, population: Population, columns: Mapping[str, Labels]) 
         sizes = np.bincount(labels.codes + 1, minlength=len(labels.names) + 1)[1:]
         large = np.flatnonzero(sizes >= max(_LEAST_SHARE * attempts, _LEAST_ATTEMPTS))
         for value in sorted(labels.names[code] for code in large.tolist()):
-            if (column, _key(value)) not in followed and len(groups) < _MOST_GROUPS:
-                followed.add((column, _key(value)))
+            if (column, label_key(value)) not in followed and len(groups) < _MOST_GROUPS:
+                followed.add((column, label_key(value)))
                 groups.append((column, value))
                 mix.append(0.0 if column in old_columns else float(_members(labels, value, attempts).mean()))
     more = len(groups) - len(population.groups)
@@ -94,11 +94,9 @@ def _admit(items: Items, population: Population, columns: Mapping[str, Labels]) 
 def _members(labels: Labels | None, value: str, attempts: int) -> Floats:
     if labels is None:
         return np.zeros(attempts, np.float32)
-    return np.array([_key(name) == _key(value) for name in labels.names] + [False], np.float32)[labels.codes]
-
-
-def _key(label: str) -> str:
-    return label.strip().casefold()
+    return np.array([label_key(name) == label_key(value) for name in labels.names] + [False], np.float32)[
+        labels.codes
+    ]
 
 
 def _contrasts(items: Items, responses: ItemResponses, rows: Ints, member: Floats) -> Floats:

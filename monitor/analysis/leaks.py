@@ -11,6 +11,7 @@ from monitor.stats import disclosure, pace, pairs, rings, shares, time_model
 from monitor.stats.disclosure import FAST, RING, Filters
 from monitor.stats.evidence import Evidence, ItemResponses
 
+SUSPECT = 0.5  # the probability from which an item is taken to be probably known
 _SLOPE_MISFIT = {"1pl": 0.4, "2pl": 0.2, "3pl": 0.2}  # relative SD
 _LEAST_STRAY = 0.04  # logits
 _RETIMED_ODDS = 50.0
@@ -45,6 +46,11 @@ def verdict(leak: Leak) -> Verdict:
     kinds[:, 0] += leak.opening.odds.sum(axis=1)
     weights = (by_share + leak.opening.odds) / known[:, None]
     return Verdict(known / (1 + known), kinds / (1 + known[:, None]), weights, onset / known)
+
+
+def sped_up(leak: Leak, belief: Verdict) -> Bools:
+    """The items whose times show that those who know them answer faster."""
+    return (belief.faster > 0.9) & (leak.usual_time.responses > 0)
 
 
 def honest_items(leak: Leak, belief: Verdict) -> Floats:

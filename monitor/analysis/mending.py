@@ -15,7 +15,6 @@ _BROKEN = 1.0  # logits harder than the baseline
 _DISPLACED = 0.35  # logits harder than the item file, and
 _OUTLYING = 3.0  # this many SDs of how far the bank's items lie from it
 _SLACK = 0.2  # logits: a mended item may end up this much easier than the file says
-_SUSPECT = 0.5
 
 
 def broken(watch: Watch, evidence: Evidence) -> Bools:
@@ -27,8 +26,9 @@ def broken(watch: Watch, evidence: Evidence) -> Bools:
 def forgive(leak: Leak, evidence: Evidence, *, from_file: Bools, stray: float) -> Leak:
     """Judge afresh, from the item file, the suspects that were too hard and have merely come back to it."""
     belief, origin, at = leaks.verdict(leak), leak.opening.origin, evidence.given_at
-    sped_up = (belief.faster > 0.9) & (leak.usual_time.responses > 0)
-    suspect = (belief.probability > _SUSPECT) & from_file & ~leak.disclosed & ~sped_up
+    suspect = (
+        (belief.probability > leaks.SUSPECT) & from_file & ~leak.disclosed & ~leaks.sped_up(leak, belief)
+    )
     if not suspect.any():
         return leak
     before = (leaks.honest_items(leak, belief) * at).sum(axis=1)

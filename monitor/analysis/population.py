@@ -15,7 +15,7 @@ from monitor.stats.evidence import Evidence, ItemResponses
 
 FADING = 0.8  # per batch, of the sums in which a small lasting change shows
 _LEAST_ITEMS = 10
-_LEAST_THEFT = 0.1  # in sums over several batches, a mass leak that has just begun looks this small
+LEAST_THEFT = 0.1  # in sums over several batches, a mass leak that has just begun looks this small
 _ABILITY_STEP = 0.6  # SDs
 _ABILITY_MEMORY = 3000  # attempts
 _QUIET_BATCHES = 10  # after which the alert resolves
@@ -49,7 +49,7 @@ def follow(
         evidence = responses.evidence(whole.chart.mean[rows])
         reasons.append(mix.reason)
 
-    calm = whole.leak.started & ~whole.leak.disclosed & ~whole.chart.alerted.any(axis=1) & ~items.retired
+    calm = whole.leak.started & ~whole.alerted & ~items.retired
     whole, scatter = _two_sided(whole, rows, evidence, among=calm[rows])
     # A change that began within the last batch is completed in this one.
     if variance := people.scatter**2 / 2 + (2 * scatter.sd**2 if scatter else 0):
@@ -75,7 +75,7 @@ def _two_sided(watch: Watch, rows: Ints, evidence: Evidence, *, among: Bools) ->
         if n < _LEAST_ITEMS or np.minimum(score**2 / variance, 16).mean() < 1 + 3 * np.sqrt(2 / n):
             continue
         verdict = movement.explain(
-            score / information, variance / information**2, psi[rated], least_theft=_LEAST_THEFT
+            score / information, variance / information**2, psi[rated], least_theft=LEAST_THEFT
         )
         if verdict.two_sided:
             return replace(watch, recent=recent), Scatter(verdict.scatter, bool(gradual))
@@ -86,14 +86,15 @@ def _move_baselines(watch: Watch, shift: Floats, variance: Floats) -> Watch:
     """Each item's logit has moved, for honest reasons, by an amount with this mean and variance."""
     chart, leak = watch.chart, watch.leak
     covariance = chart.covariance + variance[:, None, None] * np.diag([0, 1])
-    # An item under alert is held to its old baseline: widening it would absorb the very change that it shows.
-    held = chart.alerted.any(axis=1) | leak.disclosed
     chart = replace(chart, mean=chart.mean + shift[:, None] * [0, 1], covariance=covariance)
     opening = replace(leak.opening, closed=leak.opening.closed | leak.started)
     leak = replace(
         leak, filters=leak.filters.moved(shift, variance), times=leak.times.loosened(), opening=opening
     )
-    return watch.where(held, replace(watch, chart=chart, leak=leak, recent=np.zeros_like(watch.recent)))
+    # An item under alert is held to its old baseline: widening it would absorb the very change that it shows.
+    return watch.where(
+        watch.alerted, replace(watch, chart=chart, leak=leak, recent=np.zeros_like(watch.recent))
+    )
 
 
 def _void_evidence(watch: Watch) -> Watch:

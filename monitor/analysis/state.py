@@ -105,6 +105,11 @@ class Watch(PerItem):
     responses: Ints  # since it began
     recent: Floats  # items x 3: fading sums of the residual score, its variance and its information
 
+    @property
+    def alerted(self) -> Bools:
+        """Drifted or disclosed."""
+        return self.chart.alerted.any(axis=1) | self.leak.disclosed
+
     @classmethod
     def start(cls, mean: Floats, covariance: Floats, guessing: Floats, *, from_file: bool) -> "Watch":
         n = len(mean)
@@ -189,12 +194,9 @@ class Company:
     rows: Ints = field(default_factory=lambda: np.zeros(0, int))
     pairs: Floats = field(default_factory=lambda: np.zeros((3, 0, 0)))
     labels: tuple[tuple[str, str], ...] = ()
-    by_label: Floats = field(
-        default_factory=lambda: np.zeros((2, 0, 0))
-    )  # (knowing, attempts) x suspects x labels
-    overall: Floats = field(
-        default_factory=lambda: np.zeros((3, 0))
-    )  # (knowing, attempts, knowing squared) x suspects
+    # (knowing, attempts) x suspects x labels, and (knowing, attempts, knowing squared) x suspects
+    by_label: Floats = field(default_factory=lambda: np.zeros((2, 0, 0)))
+    overall: Floats = field(default_factory=lambda: np.zeros((3, 0)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from monitor.analysis import (
+    batch_readings,
     charting,
     company,
     exposure,
@@ -10,7 +11,6 @@ from monitor.analysis import (
     mending,
     opening,
     population,
-    readings,
     wander,
 )
 from monitor.analysis.admission import admit
@@ -41,7 +41,9 @@ def step(state: State, batch: Batch, settings: AnalysisSettings) -> Outcome:
     state, responses, rows = admit(state, batch)
     state = replace(state, batches=state.batches + 1)
     if not len(responses):
-        return Outcome(state, readings.summary(state, settings, batch, None), readings.no_points())
+        return Outcome(
+            state, batch_readings.summary(state, settings, batch, None), batch_readings.no_points()
+        )
 
     # Re-estimate, and score each response against the candidate's other answers.
     fit = estimate(state, responses, rows)
@@ -79,10 +81,10 @@ def step(state: State, batch: Batch, settings: AnalysisSettings) -> Outcome:
     state, belief = _page(state, settings)
     gathered = company.gather(state.company, belief, by_item, knew, rows=rows, columns=batch.columns)
     state = replace(state, company=gathered)
-    points = readings.points(
+    points = batch_readings.points(
         state, rows, fit, belief, b=b, se_b=se_b, baseline=baseline.mean, shift=shift, times=times
     )
-    return Outcome(state, readings.summary(state, settings, batch, fit), points)
+    return Outcome(state, batch_readings.summary(state, settings, batch, fit), points)
 
 
 def _count(state: State, rows: Ints, responses: Responses, settings: AnalysisSettings) -> State:

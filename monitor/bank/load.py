@@ -38,10 +38,6 @@ class Items:
         return [f"{self.source}: {text}" for text in (read + kind, *self.notes)]
 
 
-def load_bank(settings: ItemSettings) -> Bank:
-    return read_item_file(settings).bank
-
-
 def read_item_file(settings: ItemSettings) -> Items:
     assert isinstance(settings.items, Path), "a query is run by monitor.delivery.items"
     return _items(_read(settings.items), settings)

@@ -5,16 +5,19 @@ import sys
 import typer
 
 from monitor.cli import (
+    affected,
     calibrate,
+    check,
     daemon,
     decisions,
     demo,
     dif,
     evidence,
-    leaks,
+    init,
     notify,
+    preset,
+    rejected,
     replay,
-    setup,
     show,
     simulate,
     tune,
@@ -29,20 +32,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print local variables, secrets among them
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+# In the order of the help.
 for module in (
-    demo,
-    daemon,
-    setup,
-    tune,
-    show,
-    evidence,
-    leaks,
-    decisions,
-    notify,
-    replay,
-    calibrate,
-    dif,
-    simulate,
+    *(demo, init, check, preset, tune),
+    *(daemon, show, notify),
+    *(evidence, affected, decisions, rejected),
+    *(replay, calibrate, dif, simulate),
 ):
     app.add_typer(module.app)
 

@@ -78,12 +78,8 @@ def dif(
     from monitor.config.dif import DifMethod
     from monitor.config.section import from_options
 
-    if len(group) != len(reference):
-        raise InputError(
-            f"there are {len(group)} --group and {len(reference)} --reference; give one for each"
-        )
     given = {
-        "groups": [{"column": c, "reference": r} for c, r in zip(group, reference, strict=True)],
+        "groups": files.dif_groups(group, reference),
         "rule": rule and rule.value,
         "common_cutscore": common_cutscore,
         "false_discoveries": false_discoveries,

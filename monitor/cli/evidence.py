@@ -1,6 +1,5 @@
 """`catmon explain` and `catmon report`."""
 
-import os
 import shutil
 import sys
 import textwrap
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from monitor.cli.options import DEFAULT_CONFIG, BankOption, ConfigOption, Format, FormatOption
-from monitor.cli.output import print_rows, progress, say
+from monitor.cli.output import print_rows, progress, write_report
 from monitor.cli.stored import stored
 from monitor.model.errors import InputError
 from monitor.model.text import printable
@@ -90,20 +89,6 @@ def report(
         sys.stdout.buffer.write(html.encode())
     else:
         write_report(output, html)
-
-
-def write_report(path: Path, html: str) -> None:
-    """A new file is not for all to read, since it names leaked items. Only HTML is ever overwritten."""
-    try:
-        if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"{path} exists and is not an HTML file; give the report another name")
-        with open(
-            path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o660)
-        ) as file:
-            file.write(html)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    say(f"Wrote {path}")
 
 
 def _print_prose(title: str, paragraphs: "list[Paragraph]") -> None:

@@ -92,7 +92,7 @@ def read_file(
     from monitor.delivery.files.read import read_responses
 
     options = FileOptions(
-        columns=dict(pair(text, "--column", "attempt_id=EID") for text in column or ()),
+        columns=dict(_pair(text, "--column", "attempt_id=EID") for text in column or ()),
         seconds=seconds,
         attempts=attempts,
         ignore=tuple(ignore or ()),
@@ -130,7 +130,16 @@ def model_of(name: ModelName | None) -> "Model | None":
     return None if name is None else name.value
 
 
-def pair(text: str, option: str, example: str) -> tuple[str, str]:
+def dif_groups(columns: Sequence[str], references: Sequence[str]) -> list[dict[str, str]]:
+    """--group and --reference, as the configuration has them."""
+    if len(columns) != len(references):
+        raise InputError(
+            f"there are {len(columns)} --group and {len(references)} --reference; give one for each"
+        )
+    return [{"column": c, "reference": r} for c, r in zip(columns, references, strict=True)]
+
+
+def _pair(text: str, option: str, example: str) -> tuple[str, str]:
     """The two sides of an option's LEFT=RIGHT."""
     left, _, right = (side.strip() for side in text.partition("="))
     if not left or not right:

@@ -20,3 +20,6 @@ FormatOption = Annotated[
     Format, typer.Option("--format", case_sensitive=False, help="How to print the rows.")
 ]
 BankOption = Annotated[str | None, typer.Option("--bank", help="Only this bank.")]
+
+
+ItemsArgument = Annotated[list[str] | None, typer.Argument(metavar="[ITEM]...", help="Only these items.")]

@@ -1,12 +1,15 @@
-"""Results on stdout; messages and progress on stderr."""
+"""Results on stdout or in a file; messages and progress on stderr."""
 
 import json
 import math
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from monitor.cli.options import Format
+from monitor.model.errors import InputError
 from monitor.model.text import as_csv, printable
 
 if TYPE_CHECKING:
@@ -90,3 +93,20 @@ def _print_table(rows: Sequence[Mapping[str, object]], columns: Sequence[str]) -
     for line in cells:
         table.add_row(*line)
     Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def write_file(path: Path, text: str, *, mode: int = 0o666) -> None:
+    """`mode` is that of a new file."""
+    try:
+        with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    say(f"Wrote {path}")
+
+
+def write_report(path: Path, html: str) -> None:
+    """A new file is not for all to read, since it names leaked items. Only HTML is ever overwritten."""
+    if os.path.isfile(path) and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path} exists and is not an HTML file; give the report another name")
+    write_file(path, html, mode=0o660)

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from monitor.cli import file_options as files
-from monitor.cli.evidence import write_report
 from monitor.cli.options import BankOption, Format, FormatOption
-from monitor.cli.output import print_rows, progress, say
+from monitor.cli.output import print_rows, progress, say, write_report
 from monitor.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -91,21 +90,17 @@ def replay(
 
     if report is not None and not report.parent.is_dir():
         raise InputError(f"cannot write {report}: there is no folder {report.parent}")
-    configured = None
-    if config is not None:
-        configured, *others = load(config).select(bank)
-        if others:
-            raise InputError(f"{config} has several banks; name one with --bank")
-    if len(group or ()) != len(reference or ()):
-        raise InputError("give one --reference for each --group")
-    groups = [{"column": c, "reference": r} for c, r in zip(group or (), reference or (), strict=True)]
+    configured = None if config is None else load(config).one(bank)
     settings = replay_settings(
         configured,
         name=bank or (None if configured else file.stem[:64]),
         batch_size=batch_size,
         cusum={"baseline": baseline and baseline.value, "k": k, "h": h},
         disclosure={"columns": search},
-        dif={"groups": groups or None, "every_batches": every_batches},
+        dif={
+            "groups": files.dif_groups(group or (), reference or ()) or None,
+            "every_batches": every_batches,
+        },
     )
     parameters: Bank | None
     if configured and items is None:

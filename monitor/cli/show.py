@@ -1,24 +1,16 @@
 """Commands that show the stored state. They change nothing, and work while the daemon runs."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from monitor.cli.options import DEFAULT_CONFIG, BankOption, ConfigOption, Format, FormatOption
+from monitor.cli.options import DEFAULT_CONFIG, BankOption, ConfigOption, Format, FormatOption, ItemsArgument
 from monitor.cli.output import print_rows, say
-from monitor.cli.stored import stored
+from monitor.cli.stored import read_rows
 from monitor.model.kinds import AlertState, Kind, Severity
-from monitor.model.times import iso_time
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
 
 app = typer.Typer()
 
-Rows = Iterable[Mapping[Any, Any]]
-ItemsArgument = Annotated[list[str] | None, typer.Argument(metavar="[ITEM]...", help="Only these items.")]
 
 _COUNTS = [
     "batches",
@@ -77,36 +69,6 @@ _ALERTS = [
     "fired_at",
     "resolved_at",
 ]
-
-
-def read_rows(
-    path: Path,
-    bank: str | None,
-    query: Callable[["Connection", Sequence[str]], Rows],
-    *,
-    needs_state: bool = False,
-) -> tuple[list[str], list[dict[str, Any]]]:
-    """The chosen banks' names and the query's rows for them, with times as ISO text."""
-    from monitor.config.load import load
-    from monitor.store.database import NoStateError
-
-    config = load(path)
-    names = [settings.name for settings in config.select(bank)]
-    try:
-        with stored(config) as engine, engine.connect() as connection:
-            rows = [dict(row) for row in query(connection, names)]
-    except NoStateError as error:
-        if needs_state:
-            raise
-        say(str(error))
-        return names, []
-    for row in rows:
-        row |= {
-            k: iso_time(v)
-            for k, v in row.items()
-            if v is not None and (k.endswith("_at") or k in ("at", "since"))
-        }
-    return names, rows
 
 
 @app.command(rich_help_panel="Daemon")
@@ -181,7 +143,6 @@ def alerts(
         name: [value] for name, value in (("state", state), ("kind", kind), ("severity", severity)) if value
     }
     _, rows = read_rows(config, bank, lambda c, names: listing(c, core.alerts, names, item_id=item, **among))
-    rows.sort(
-        key=lambda row: (row["bank"], row["batch"], row["kind"] == "dif")
-    )  # DIF checks run at their own pace
+    # DIF checks run at their own pace, so the order of storing says nothing.
+    rows.sort(key=lambda row: (row["bank"], row["batch"], row["kind"] == "dif"))
     print_rows(rows, (*_ALERTS, "evidence"), format, brief=_ALERTS[:7], empty="No alerts.")

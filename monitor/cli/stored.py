@@ -1,11 +1,15 @@
 """How commands reach the state database."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from monitor.cli.output import say
+from monitor.model.times import iso_time
 
 if TYPE_CHECKING:
-    from sqlalchemy import Engine
+    from sqlalchemy import Connection, Engine
 
     from monitor.config.root import Config
 
@@ -22,3 +26,36 @@ def stored(config: "Config", *, write: bool = False) -> Iterator["Engine"]:
             yield engine
         finally:
             engine.dispose()
+
+
+Rows = Iterable[Mapping[Any, Any]]
+
+
+def read_rows(
+    path: Path,
+    bank: str | None,
+    query: Callable[["Connection", Sequence[str]], Rows],
+    *,
+    needs_state: bool = False,
+) -> tuple[list[str], list[dict[str, Any]]]:
+    """The chosen banks' names and the query's rows for them, with times as ISO text."""
+    from monitor.config.load import load
+    from monitor.store.database import NoStateError
+
+    config = load(path)
+    names = [settings.name for settings in config.select(bank)]
+    try:
+        with stored(config) as engine, engine.connect() as connection:
+            rows = [dict(row) for row in query(connection, names)]
+    except NoStateError as error:
+        if needs_state:
+            raise
+        say(str(error))
+        return names, []
+    for row in rows:
+        row |= {
+            k: iso_time(v)
+            for k, v in row.items()
+            if v is not None and (k.endswith("_at") or k in ("at", "since"))
+        }
+    return names, rows

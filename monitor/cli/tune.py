@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from monitor.cli import design_options as design
 from monitor.cli import file_options as files
-from monitor.cli import simulate as design
 from monitor.cli.options import DEFAULT_CONFIG, BankOption, ConfigOption, Format, FormatOption
 from monitor.cli.output import print_rows, progress, say
 from monitor.model.errors import InputError
@@ -78,9 +78,7 @@ def tune(
     settings, usual_size = AnalysisSettings(), 1000
     if (parameters := files.read_bank(items, model=model, scaling=scaling)) is None:
         loaded = load(config)
-        configured, *others = loaded.select(bank)
-        if others:
-            raise InputError(f"{config} has several banks; name one with --bank")
+        configured = loaded.one(bank)
         parameters, usual_size = configured_items(configured).bank, configured.batch_size
         settings = AnalysisSettings(cusum=configured.cusum, disclosure=configured.disclosure)
         length = length or _seen_length(loaded, configured.name)

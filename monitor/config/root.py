@@ -97,3 +97,10 @@ class Config(Section):
             names = ", ".join(bank.name for bank in self.banks)
             raise InputError(f'there is no bank "{name}"; the configuration has {names}')
         return chosen
+
+    def one(self, name: str | None) -> BankSettings:
+        """The bank of this name, which a lone bank does not need."""
+        bank, *others = self.select(name)
+        if others:
+            raise InputError("the configuration has several banks; name one with --bank")
+        return bank

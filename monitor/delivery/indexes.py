@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from monitor.config.source import SourceSettings
 from monitor.delivery.connection import source_engine
-from monitor.delivery.layout import table_name
 from monitor.delivery.presets import PRESETS
+from monitor.delivery.probe import table_name
 
 
 def missing_indexes(settings: SourceSettings) -> list[str] | None:

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from monitor.bank.load import Items, read_item_file, read_item_rows
 from monitor.config.root import BankSettings
-from monitor.delivery.connection import Reader, SourceError
+from monitor.delivery.connection import SourceError
+from monitor.delivery.reader import Reader
 from monitor.model.errors import InputError
 
 

@@ -10,8 +10,9 @@ import sqlalchemy as sa
 
 from monitor.config.source import SourceSettings
 from monitor.delivery.census import CENSUS, in_order, read_census
-from monitor.delivery.connection import Reader
-from monitor.delivery.layout import Condition, find_layout
+from monitor.delivery.layout import Condition
+from monitor.delivery.probe import find_layout
+from monitor.delivery.reader import Reader
 from monitor.delivery.relay import Relay
 from monitor.delivery.spool import paged
 from monitor.delivery.times import unix_seconds

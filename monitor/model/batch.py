@@ -1,5 +1,6 @@
 """Validated attempts, ready for analysis."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -51,3 +52,8 @@ class Batch:
     def part(self, start: int, stop: int) -> "Batch":
         """The attempts from `start` up to `stop`, or up to the end."""
         return self.take(np.arange(start, min(stop, len(self))))
+
+
+def label_key(label: str) -> str:
+    """What the spellings of one group have in common."""
+    return unicodedata.normalize("NFC", label).strip().casefold()

@@ -1,4 +1,4 @@
-"""Keeps users' text as text in terminals and spreadsheets."""
+"""Text for terminals and spreadsheets, in which users' own stays text."""
 
 import csv
 import io
@@ -40,3 +40,8 @@ def _cell(value: object) -> object:
     if isinstance(value, bool | list | tuple | dict):
         return json.dumps(value)
     return value
+
+
+def plural(amount: int, noun: str) -> str:
+    suffix = "" if amount == 1 else "es" if noun.endswith("ch") else "s"
+    return f"{amount:,} {noun}{suffix}"

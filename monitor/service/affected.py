@@ -50,7 +50,7 @@ def affected_rows(
         belief = leaks.verdict(state.items.watch.leak)
         for item in item_ids:
             row = state.newest[item]
-            known = state.items.watch.leak.disclosed[row] or belief.probability[row] >= 0.5
+            known = state.items.watch.leak.disclosed[row] or belief.probability[row] >= leaks.SUSPECT
             onset = since_batch or (max(round(belief.onset[row]), 1) if known else 1)
             since[item] = (views.batch(connection, bank.name, onset) or {}).get("first_finished_at") or 0.0
             doubt = (

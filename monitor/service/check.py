@@ -18,7 +18,7 @@ from monitor.delivery.indexes import missing_indexes
 from monitor.delivery.items import configured_items
 from monitor.delivery.rows import Checked
 from monitor.delivery.source import Source
-from monitor.model.batch import Batch
+from monitor.model.batch import Batch, label_key
 from monitor.model.errors import InputError, RunError
 from monitor.sheets.sheet import listed, quoted
 from monitor.store.database import NoStateError, open_for_reading
@@ -178,7 +178,7 @@ def _check_rows(checked: Checked, attempts: int) -> Iterator[Remark]:
 def _check_groups(settings: BankSettings, batch: Batch) -> Iterator[Remark]:
     for group in settings.dif.groups if settings.dif else ():
         names = batch.columns[group.column].names
-        if group.reference.strip().casefold() not in {name.casefold() for name in names}:
+        if label_key(group.reference) not in map(label_key, names):
             yield Remark(
                 "error" if len(batch) >= FEWEST_ATTEMPTS else "warning",
                 f"dif: no recent attempt has the reference {quoted(group.reference)} in {group.column}; "

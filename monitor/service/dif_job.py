@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 import structlog
-from sqlalchemy import Connection, Engine, RowMapping
+from sqlalchemy import Engine, RowMapping
 
 from monitor.analysis.dif.check import scheduled_check
 from monitor.analysis.dif.findings import is_current
@@ -19,8 +19,9 @@ from monitor.service.second_core import SecondCore
 from monitor.store import dif_commit, dif_window
 from monitor.store.alerts import open_alerts, reconcile
 from monitor.store.banks import bank_row, lock_bank
-from monitor.store.dif_results import Row, latest_check
+from monitor.store.dif_results import latest_check
 from monitor.store.dif_schedule import next_check
+from monitor.store.rows import Row
 
 log = structlog.get_logger()
 _LONG_BACKLOG = 30_000  # attempts, from which a second process repays its start
@@ -106,7 +107,7 @@ def _resolve_outdated(engine: Engine, row: RowMapping, now: float) -> None:
     """A retired item or a new version need not wait for the next check."""
     bank, latest = row["bank"], row["batches"]
     with engine.connect() as connection:
-        alerts = _open(connection, bank)
+        alerts = open_alerts(connection, bank, kind="dif")
         versions = dif_commit.item_versions(connection, bank) if alerts else {}
     if all(is_current(alert["item_id"], alert["evidence"], versions) for alert in alerts):
         return
@@ -120,7 +121,7 @@ def _resolve_outdated(engine: Engine, row: RowMapping, now: float) -> None:
 def _switch_off(engine: Engine, row: RowMapping, now: float, *, has_window: bool) -> None:
     bank, latest = row["bank"], row["batches"]
     with engine.connect() as connection:
-        if not has_window and not _open(connection, bank):
+        if not has_window and not open_alerts(connection, bank, kind="dif"):
             return
     with engine.begin() as connection:
         reconcile(
@@ -133,7 +134,3 @@ def _switch_off(engine: Engine, row: RowMapping, now: float, *, has_window: bool
             reason="DIF checks were switched off.",
         )
         dif_window.drop_before(connection, bank, latest + 1)
-
-
-def _open(connection: Connection, bank: str) -> list[RowMapping]:
-    return [alert for alert in open_alerts(connection, bank) if alert["kind"] == "dif"]

@@ -71,10 +71,6 @@ def quoted(value: object) -> str:
     return f'"{text[:_QUOTED_LENGTH]}..."' if len(text) > _QUOTED_LENGTH else f'"{text}"'
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def listed(names: Sequence[str], *, most: int = 8) -> str:
     """Names as a message shows them."""
     shown = ", ".join(name[:_QUOTED_LENGTH] or '""' for name in names[:most])

@@ -120,9 +120,7 @@ class Programme:
         for leak in self.leaks:
             share[self._number[leak.item_id]] = leak.share_in(number)
             in_ring[self._number[leak.item_id]] = leak.ring
-        closeness = rng.random(
-            n
-        )  # to the ring: a candidate knows those of its items whose share exceeds this
+        closeness = rng.random(n)  # a candidate knows those of the ring's items whose share exceeds this
         extra_difficulty = self.true_difficulty(number) - self.truth.b
         known = []
 

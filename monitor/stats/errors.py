@@ -45,6 +45,11 @@ class Covariance:
         )
 
 
+def most_inverted(attempts: int) -> float:
+    """The number of parameters up to which the whole matrix is inverted."""
+    return min(attempts / _ATTEMPTS_PER_PARAMETER, _MOST_PARAMETERS)
+
+
 def covariance(fit: mml.Fit) -> Covariance:
     """Invert eq. 11 where attempts are plenty; elsewhere, its per-item blocks, corrected for the scale.
 
@@ -55,7 +60,7 @@ def covariance(fit: mml.Fit) -> Covariance:
     responses, free = problem.design.responses, problem.free
     moving = [0, 1] if free[:, 0].any() else [1]
     values = posterior.expect(mml.item_scores(posterior), posterior.nodes ** (1 - np.array(moving)[:, None]))
-    if free.sum() <= min(responses.n_attempts / _ATTEMPTS_PER_PARAMETER, _MOST_PARAMETERS):
+    if free.sum() <= most_inverted(responses.n_attempts):
         parameter, item = np.nonzero(free.T)
         each = np.zeros((responses.n_items, 2, len(item)))
         each[item, parameter, np.arange(len(item))] = 1

@@ -13,6 +13,7 @@ from monitor.store.banks import lock_bank
 from monitor.store.tables.core import alert_events, alerts
 
 OPEN: tuple[AlertState, ...] = ("firing", "acknowledged")
+IS_OPEN = alerts.c.state.in_(OPEN)
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,9 @@ def reconcile(
     return Changes(fired, gone)
 
 
-def open_alerts(connection: Connection, bank: str) -> Sequence[RowMapping]:
-    query = select(alerts).where(alerts.c.bank == bank, alerts.c.state.in_(OPEN)).order_by(alerts.c.id)
+def open_alerts(connection: Connection, bank: str, **equal: object) -> Sequence[RowMapping]:
+    """Oldest first, narrowed by any columns, as in `kind="dif"`."""
+    query = select(alerts).where(IS_OPEN).filter_by(bank=bank, **equal).order_by(alerts.c.id)
     return connection.execute(query).mappings().all()
 
 

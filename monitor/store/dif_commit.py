@@ -63,7 +63,7 @@ def resolve_outdated(
     connection: Connection, bank: str, versions: Mapping[str, str | None], *, batch: int, now: float
 ) -> None:
     """Resolve the `dif` alerts of retired items and of older versions."""
-    alerts = [alert for alert in open_alerts(connection, bank) if alert["kind"] == "dif"]
+    alerts = open_alerts(connection, bank, kind="dif")
     gone = [alert for alert in alerts if not is_current(alert["item_id"], alert["evidence"], versions)]
     move(
         connection,

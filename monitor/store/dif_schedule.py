@@ -8,8 +8,9 @@ from monitor.analysis.dif.schedule import Plan, plan_by_count, plan_by_time
 from monitor.config.dif import DifSettings
 from monitor.config.root import BatchSettings
 from monitor.store.banks import bank_row
-from monitor.store.dif_results import Row, latest_check
+from monitor.store.dif_results import latest_check
 from monitor.store.dif_window import kept_batches
+from monitor.store.rows import Row
 
 
 def next_check(

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, RowMapping, Table, func, select
 
 from monitor.model.errors import InputError
-from monitor.store.alerts import OPEN
+from monitor.store.alerts import IS_OPEN
 from monitor.store.tables.core import alerts, banks, decisions, items
 
 BLOCKLIST_COLUMNS = ("bank", "item_id", "reason", "since")
@@ -24,7 +24,7 @@ def listing(
 
 def bank_status(connection: Connection, names: Collection[str]) -> Sequence[RowMapping]:
     """The banks' own rows, with `open_alerts`."""
-    count = select(func.count()).where(alerts.c.bank == banks.c.bank, alerts.c.state.in_(OPEN))
+    count = select(func.count()).where(alerts.c.bank == banks.c.bank, IS_OPEN)
     query = select(banks, count.scalar_subquery().label("open_alerts")).where(banks.c.bank.in_(names))
     return connection.execute(query).mappings().all()
 
@@ -32,7 +32,7 @@ def bank_status(connection: Connection, names: Collection[str]) -> Sequence[RowM
 def blocklist(connection: Connection, names: Collection[str]) -> list[dict[str, Any]]:
     """The items of these banks that should not be given. `since` is in Unix seconds."""
     disclosed = select(alerts.c.bank, alerts.c.item_id, alerts.c.fired_at).where(
-        alerts.c.bank.in_(names), alerts.c.kind == "disclosed", alerts.c.state.in_(OPEN)
+        alerts.c.bank.in_(names), alerts.c.kind == "disclosed", IS_OPEN
     )
     decided = select(func.max(decisions.c.at)).where(
         decisions.c.bank == items.c.bank,

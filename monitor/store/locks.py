@@ -80,9 +80,7 @@ class AdvisoryLocks:
         self._engine, self._lease = engine, lease
         self._session: Connection | None = None
         self._pid = 0
-        self._team: int | None = (
-            None  # the shared lock by which replicas with the same banks count each other
-        )
+        self._team: int | None = None  # a shared lock, by which replicas of the same banks count each other
         self._held: set[str] = set()
         self._guard = threading.Lock()
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, RowMapping, bindparam, delete, func, insert, or_, select, update
 
-from monitor.store.alerts import OPEN
+from monitor.store.alerts import IS_OPEN, OPEN
 from monitor.store.tables.core import alert_events, alerts, banks, batches
 from monitor.store.tables.dif import dif_checks
 from monitor.store.tables.outbox import incident_alerts, incidents
@@ -23,7 +23,7 @@ def latest_event(connection: Connection, bank: str) -> int | None:
 def fresh_alerts(connection: Connection, bank: str) -> Sequence[RowMapping]:
     """Open alerts that belong to no incident yet."""
     announced = select(incident_alerts).where(incident_alerts.c.alert_id == alerts.c.id).exists()
-    query = select(alerts).where(alerts.c.bank == bank, alerts.c.state.in_(OPEN), ~announced)
+    query = select(alerts).where(alerts.c.bank == bank, IS_OPEN, ~announced)
     return connection.execute(query.order_by(alerts.c.id)).mappings().all()
 
 

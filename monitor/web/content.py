@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from monitor.store import dif_results, views, views_items
-from monitor.store.views import Page, Row
+from monitor.store.rows import Page, Row, within
 from monitor.web.evidence import PLOTTED_BATCHES, Evidence
 from monitor.web.explain import Paragraph, explain
 from monitor.web.plots.bank import bank_plots
@@ -66,7 +66,7 @@ class ComparisonView:
             rows = known + [row for row in rows if row[sort] is None]
         elif not descending:
             rows.reverse()
-        number = views.within(number, total=len(rows), size=size)
+        number = within(number, total=len(rows), size=size)
         return Page(rows[(number - 1) * size : number * size], len(rows), number, size)
 
 

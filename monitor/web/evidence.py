@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from monitor.config.analysis import AnalysisSettings
 from monitor.store import dif_results, views, views_items
-from monitor.store.views import Row
+from monitor.store.rows import Row
 
 PLOTTED_BATCHES = 1_000
 _TRAIL = 200  # alerts and decisions shown for one item

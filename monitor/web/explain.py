@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
 
-from monitor.store.views import Row
+from monitor.model.text import plural
+from monitor.store.rows import Row
 from monitor.web.evidence import Evidence
 from monitor.web.formats import (
     ACTION_NAMES,
@@ -15,7 +16,6 @@ from monitor.web.formats import (
     moment,
     number,
     percent,
-    plural,
     probability,
 )
 

@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
+from monitor.model.text import plural
+
 MISSING = "\N{EN DASH}"
 
 KIND_NAMES = {
@@ -45,11 +47,6 @@ def probability(value: float | None) -> str:
 
 def p_value(value: float | None) -> str:
     return "<0.001" if value is not None and value < 0.001 else number(value, 3)
-
-
-def plural(amount: int, noun: str) -> str:
-    suffix = "" if amount == 1 else "es" if noun.endswith("ch") else "s"
-    return f"{amount:,} {noun}{suffix}"
 
 
 def listed(names: Sequence[str], *, most: int = 8) -> str:

@@ -11,7 +11,7 @@ from monitor.config.root import BankSettings, Config
 from monitor.model.health import Health
 from monitor.model.kinds import SEVERITY
 from monitor.store import dif_results, views, views_items
-from monitor.store.views import Row
+from monitor.store.rows import Row
 from monitor.web import content
 from monitor.web.evidence import gather
 from monitor.web.render import link, render

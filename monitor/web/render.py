@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from monitor.model.kinds import SEVERITY
-from monitor.model.text import printable
+from monitor.model.text import plural, printable
 from monitor.web import formats
 
 STYLE = "\n".join(
@@ -67,7 +67,7 @@ _environment.filters.update(
     percent=formats.percent,
     probability=formats.probability,
     p_value=formats.p_value,
-    plural=formats.plural,
+    plural=plural,
     moment=formats.moment,
     day=formats.day,
     ago=formats.ago,

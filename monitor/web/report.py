@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Engine
 
 from monitor.config.analysis import AnalysisSettings
 from monitor.store import views, views_items
-from monitor.store.views import Row
+from monitor.store.rows import Row
 from monitor.web import content
 from monitor.web.evidence import Evidence, gather
 from monitor.web.render import STYLE, render

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from monitor.analysis.population import _LEAST_THEFT
+from monitor.analysis.population import LEAST_THEFT
 from monitor.stats import movement
 
 
@@ -10,5 +10,5 @@ def test_a_modest_shift_of_a_sixth_of_the_bank_is_a_leak_and_no_change_of_candid
     rng, sd = np.random.default_rng(0), 0.07
     for _ in range(20):
         moved = rng.normal(shift * (np.arange(300) < 50) - shift / 6, sd)
-        verdict = movement.explain(moved, np.full(300, sd**2), np.full(300, 0.5), least_theft=_LEAST_THEFT)
+        verdict = movement.explain(moved, np.full(300, sd**2), np.full(300, 0.5), least_theft=LEAST_THEFT)
         assert not verdict.two_sided

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.bank.load import load_bank
+from monitor.bank.load import read_item_file
 from monitor.config.items import ItemSettings
 from monitor.model.errors import InputError
 from tests.savings import save, table, write
@@ -88,7 +88,7 @@ EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 300))
 )
 def test_a_wrong_file_is_refused_with_the_place_and_the_cause(tmp_path, text, options, message):
     with pytest.raises(InputError, match=message):
-        load_bank(ItemSettings(items=write(tmp_path, text), **options))
+        read_item_file(ItemSettings(items=write(tmp_path, text), **options))
 
 
 @pytest.mark.parametrize("name", ["absent.csv", "", "text.xlsx", "text.parquet", "old.xls"])
@@ -96,12 +96,12 @@ def test_a_path_that_holds_no_table_is_refused_by_name(tmp_path, name):
     for each in ("text.xlsx", "text.parquet", "old.xls"):
         write(tmp_path, "item_id,b\nx,1\n", each)
     with pytest.raises(InputError, match=(tmp_path / name).name):
-        load_bank(ItemSettings(items=tmp_path / name))
+        read_item_file(ItemSettings(items=tmp_path / name))
 
 
 def loads_or_says_why(path, scaling=None):
     try:
-        bank = load_bank(ItemSettings(items=path, scaling=scaling))
+        bank = read_item_file(ItemSettings(items=path, scaling=scaling)).bank
     except InputError as error:
         message = str(error)
     else:

@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 
-from monitor.bank.load import load_bank, read_item_file
+from monitor.bank.load import read_item_file
 from monitor.config.items import ItemSettings
 from monitor.model.errors import InputError
 from tests.savings import SAVINGS, delimited, save, table, workbook, write
@@ -27,7 +27,7 @@ WINSTEPS = """\
 
 
 def load(path, **settings):
-    return load_bank(ItemSettings(items=path, **settings))
+    return read_item_file(ItemSettings(items=path, **settings)).bank
 
 
 @pytest.mark.parametrize("saving", SAVINGS)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import monitor
-from monitor.bank.load import load_bank
+from monitor.bank.load import read_item_file
 from monitor.config.items import ItemSettings
 from tests.in_process import catmon
 from tests.savings import save, write
@@ -31,7 +31,7 @@ def wide(folder, scores):
 def test_the_printed_item_file_loads_back_unchanged(tmp_path, scores, model, format):
     path, options = wide(tmp_path, scores), ("--model", model, "--guessing", 0.05)
     printed = catmon("calibrate", path, *options, *(["--format", format] if format != "csv" else []))
-    bank = load_bank(ItemSettings(items=write(tmp_path, printed.out, f"items.{format}")))
+    bank = read_item_file(ItemSettings(items=write(tmp_path, printed.out, f"items.{format}"))).bank
     exact = catmon("calibrate", path, *options, "--format", "json").rows
     assert (bank.model, list(bank.item_id)) == (model, IDS)
     for name in ("a", "b", "c", "se_b"):
@@ -63,7 +63,9 @@ def test_a_miskeyed_item_is_named_and_one_that_everyone_gets_right_stays_finite(
     scores[:, 3], scores[:, 4] = 1, 1 - scores[:, 4]
     done = catmon("calibrate", wide(tmp_path, scores))
     assert "item <script> is left out, with a = -" in done.err
-    assert set(IDS) - set(load_bank(ItemSettings(items=write(tmp_path, done.out))).item_id) == {"<script>"}
+    assert set(IDS) - set(read_item_file(ItemSettings(items=write(tmp_path, done.out))).bank.item_id) == {
+        "<script>"
+    }
 
 
 def test_booklets_that_share_nothing_are_refused(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.bank.load import load_bank
+from monitor.bank.load import read_item_file
 from monitor.config.database import as_url
 from monitor.config.load import load
 from monitor.config.reference import reference
@@ -33,7 +33,7 @@ def read(tmp_path):
 def test_the_shipped_configuration_is_valid_with_no_variable_set(monkeypatch):
     monkeypatch.delenv("DELIVERY_URL", raising=False)
     (bank,) = load(ROOT / "config.yaml").banks
-    assert len(load_bank(bank)) == 20
+    assert len(read_item_file(bank).bank) == 20
 
 
 def test_the_reference_page_is_current():

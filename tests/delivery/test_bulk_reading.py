@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from polars import concat
 
 from monitor.config.source import SourceSettings
-from monitor.delivery.connection import Reader, SourceError
+from monitor.delivery.connection import SourceError
 from monitor.delivery.copy_out import copy_schema
+from monitor.delivery.reader import Reader
 from tests.servers import wait_until
 
 TEXT = st.text(st.sampled_from('a é,"\r\n\t\\.N\ufeff漢'), max_size=4)

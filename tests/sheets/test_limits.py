@@ -17,7 +17,7 @@ CAP = 2**30  # bytes of data, past which the reading process fails
 READ = """
 import json, resource, sys
 from pathlib import Path
-from monitor.bank.load import ItemSettings, load_bank
+from monitor.bank.load import ItemSettings, read_item_file
 from monitor.delivery.files.read import read_responses
 from monitor.model.errors import InputError
 resource.setrlimit(resource.RLIMIT_DATA, (int(sys.argv[2]),) * 2)
@@ -25,7 +25,7 @@ said = {}
 for path in Path(sys.argv[1]).iterdir():
     try:
         if path.name.startswith("items"):
-            said[path.name] = f"read {len(load_bank(ItemSettings(items=path)))}"
+            said[path.name] = f"read {len(read_item_file(ItemSettings(items=path)).bank)}"
         else:
             said[path.name] = f"read {len(read_responses(path, groups=['g'] * ('group' in path.name)).batch)}"
     except InputError as error:

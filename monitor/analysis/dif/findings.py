@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from monitor.analysis.dif.groups import label_key
 from monitor.analysis.dif.results import Check
+from monitor.model.batch import label_key
 from monitor.model.finding import Finding
 
 _SIZE = {"A": "small", "B": "moderate", "C": "large"}

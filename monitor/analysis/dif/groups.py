@@ -1,6 +1,5 @@
 """Turns a column of labels into a reference group and focal groups."""
 
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import numpy as np
 from monitor.config.dif import DifGroup
 from monitor.model import limits
 from monitor.model.arrays import Ints
-from monitor.model.batch import Batch
+from monitor.model.batch import Batch, label_key
 from monitor.model.errors import InputError
 
 _VALUES_LISTED = 30
@@ -24,11 +23,6 @@ class Groups:
     codes: Ints
     sizes: Ints
     unlabelled: int
-
-
-def label_key(label: str) -> str:
-    """What the spellings of one group have in common."""
-    return unicodedata.normalize("NFC", label).strip().casefold()
 
 
 def split(batch: Batch, by: DifGroup) -> Groups:

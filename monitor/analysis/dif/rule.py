@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.analysis.dif.groups import label_key
 from monitor.analysis.dif.results import Comparison, Concordance, ItemResult
 from monitor.config.dif import DifMethod
 from monitor.model.arrays import Floats
+from monitor.model.batch import label_key
 from monitor.stats import concordance
 from monitor.stats.ets_classes import LEVEL
 from monitor.stats.false_discoveries import benjamini_hochberg

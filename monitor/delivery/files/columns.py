@@ -1,8 +1,10 @@
 """Finds a response file's columns by their usual names."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from monitor.model.errors import InputError
+from monitor.model.text import unescape_cell
 from monitor.sheets.sheet import Sheet, key, listed
 
 _PEOPLE = (
@@ -55,6 +57,15 @@ def find_column(sheet: Sheet, name: str) -> int | None:
 def find_columns(sheet: Sheet, names: Sequence[str]) -> dict[str, int]:
     """Those of these columns that the sheet has."""
     return {name: at for name in names if (at := find_column(sheet, name)) is not None}
+
+
+def find_items(sheet: Sheet, ids: Sequence[str]) -> dict[int, str]:
+    """The columns that are named for these items. Headers change case, which is ignored unless it matters."""
+    folded = Counter(name.casefold() for name in ids)
+    spelled = {name.casefold(): name for name in ids if folded[name.casefold()] == 1}
+    spelled |= {name: name for name in ids}
+    names = enumerate(map(unescape_cell, sheet.header))
+    return {at: spelled[s] for at, name in names for s in (name.casefold(), name) if s in spelled}
 
 
 def find_roles(sheet: Sheet, mapped: Mapping[str, str], *, taken: Collection[int] = ()) -> dict[str, int]:

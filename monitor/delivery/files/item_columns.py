@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from monitor.delivery.cells import as_scores
+from monitor.delivery.files.columns import find_items
 from monitor.delivery.files.layout import Wide
 from monitor.model import limits
 from monitor.model.bank import Bank
@@ -16,44 +17,10 @@ from monitor.sheets.sheet import LINE, Sheet, key, listed, quoted
 # Often coded 0 and 1, and yet no items.
 _ABOUT_CANDIDATES = frozenset(
     {
-        *(
-            "gender",
-            "sex",
-            "male",
-            "female",
-            "group",
-            "focal",
-            "grp",
-            "treatment",
-            "cohort",
-            "form",
-            "formid",
-        ),
-        *(
-            "booklet",
-            "flag",
-            "flagged",
-            "passed",
-            "pass",
-            "repeater",
-            "retake",
-            "ell",
-            "esl",
-            "native",
-            "weight",
-        ),
-        *(
-            "accommodation",
-            "accommodations",
-            "accommodated",
-            "ethnicity",
-            "race",
-            "language",
-            "country",
-            "total",
-            "finished",
-            "completed",
-        ),
+        *("gender", "sex", "male", "female", "ethnicity", "race", "language", "country", "native"),
+        *("group", "focal", "grp", "treatment", "cohort", "form", "formid", "booklet", "weight"),
+        *("flag", "flagged", "passed", "pass", "repeater", "retake", "total", "finished", "completed"),
+        *("accommodation", "accommodations", "accommodated", "ell", "esl"),
     }
 )
 _TYPOS = 0.05  # the share of a column's cells that may be slips of the hand
@@ -85,9 +52,9 @@ class _Column:
 def item_columns(sheet: Sheet, wide: Wide, bank: Bank | None) -> tuple[dict[int, str], list[str]]:
     """The item of each column that holds one, and notes on the rest. The item file's ids are always items."""
     columns = _profile(wide)
-    spelled = _bank_spellings(bank)
     names = {at: unescape_cell(sheet.header[at]) for at in columns}
-    known = {at: spelled[s] for at, name in names.items() for s in (name.casefold(), name) if s in spelled}
+    listed_ids = find_items(sheet, (*bank.item_id, *bank.polytomous) if bank else ())
+    known = {at: item_id for at, item_id in listed_ids.items() if at in columns}
     others = {
         at: column
         for at, column in columns.items()
@@ -128,15 +95,6 @@ def _profile(wide: Wide) -> dict[int, _Column]:
     return {at: _Column(*figures) for at, *figures in profile.iter_rows()}
 
 
-def _bank_spellings(bank: Bank | None) -> dict[str, str]:
-    """The item file's ids by themselves, and in lower case where that names only one: headers change case."""
-    ids = (*bank.item_id, *bank.polytomous) if bank else ()
-    folded = Counter(name.casefold() for name in ids)
-    return {name.casefold(): name for name in ids if folded[name.casefold()] == 1} | {
-        name: name for name in ids
-    }
-
-
 def _not_a_score(sheet: Sheet, wide: Wide, columns: list[int]) -> InputError:
     cells = wide.cells.filter(pl.col("column").is_in(columns))
     odd = cells.filter(~as_scores(cells["value"]).is_in([0.0, 1.0])).row(0, named=True)
@@ -162,7 +120,7 @@ def _check_names(sheet: Sheet, items: dict[int, str]) -> None:
         if not name or len(name) > limits.ID_LENGTH:
             raise InputError(
                 f"{sheet.name}: column {at + 1} holds scores; expected a name of 1 to "
-                f" {limits.ID_LENGTH} characters above it"
+                f"{limits.ID_LENGTH} characters above it"
             )
     name, count = Counter(items.values()).most_common(1)[0]
     if count > 1:

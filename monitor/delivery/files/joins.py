@@ -4,14 +4,13 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from monitor.delivery.files.columns import find_column, find_columns, find_roles, no_column
+from monitor.delivery.files.columns import find_column, find_columns, find_items, find_roles, no_column
 from monitor.delivery.files.dates import with_finish_times
 from monitor.delivery.files.layout import Wide, read_long, read_wide
 from monitor.delivery.files.options import FileOptions
 from monitor.delivery.files.scores import Scores
 from monitor.delivery.files.seconds import as_durations
 from monitor.model.errors import InputError
-from monitor.model.text import unescape_cell
 from monitor.sheets.sheet import LINE, Sheet, listed, quoted
 
 _PAIR = ("attempt_id", "item_id")
@@ -70,10 +69,7 @@ def _long_times(sheet: Sheet, roles: dict[str, int]) -> pl.DataFrame:
 
 
 def _wide_times(scores: Scores, sheet: Sheet, roles: dict[str, int]) -> pl.DataFrame:
-    ids = scores.rows["item_id"].unique().drop_nulls().to_list()
-    spelled = {name.casefold(): name for name in ids} | {name: name for name in ids}
-    names = enumerate(map(unescape_cell, sheet.header))
-    items = {at: spelled[s] for at, name in names for s in (name.casefold(), name) if s in spelled}
+    items = find_items(sheet, scores.rows["item_id"].unique().drop_nulls().to_list())
     if not items:
         raise InputError(
             f"{sheet.name} names no item of {scores.source}; its columns are {listed(sheet.header)}"

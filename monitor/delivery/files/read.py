@@ -17,8 +17,9 @@ from monitor.model import limits
 from monitor.model.bank import Bank
 from monitor.model.batch import Batch
 from monitor.model.errors import InputError
+from monitor.model.text import plural
 from monitor.sheets.files import open_sheet
-from monitor.sheets.sheet import LINE, Sheet, counted, key, listed
+from monitor.sheets.sheet import LINE, Sheet, key, listed
 
 _DEFAULTS = FileOptions()
 
@@ -58,7 +59,7 @@ def read_responses(
     rejected, findings = judge(sheet, scores.rows, checked, bank, skip_bad_rows=options.skip_bad_rows)
     batch = _in_daemon_order(checked.batch)
     sizes = {"attempt": len(batch), "item": len(set(batch.item_id)), "response": len(batch.responses)}
-    read = ", ".join(counted(number, noun) for noun, number in sizes.items())
+    read = ", ".join(plural(number, noun) for noun, number in sizes.items())
     notes = (read + ("" if batch.seconds is None else " with times"), *scores.notes, *findings)
     return ResponseFile(batch, scores.item_order, rejected, tuple(f"{sheet.name}: {note}" for note in notes))
 

@@ -7,7 +7,8 @@ from monitor.delivery.rows import Checked
 from monitor.model import limits
 from monitor.model.bank import Bank
 from monitor.model.errors import InputError
-from monitor.sheets.sheet import LINE, Sheet, counted, listed, quoted
+from monitor.model.text import plural
+from monitor.sheets.sheet import LINE, Sheet, listed, quoted
 
 _SHOWN = 5
 _MISSING_ADVICE = 'If it means "not answered", pass it as --missing'
@@ -52,7 +53,7 @@ def judge(
             )
         notes += [f"not in the item file: {listed(unlisted)}"] if unlisted else []
     if len(rejected):
-        notes.append(f"set aside {counted(attempts, 'attempt')} with {counted(len(rejected), 'bad row')}")
+        notes.append(f"set aside {plural(attempts, 'attempt')} with {plural(len(rejected), 'bad row')}")
         notes += rejected["message"].head(_SHOWN).to_list()
     return rejected.drop(LINE), notes
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from monitor.store.views import Row
+from monitor.store.rows import Row
 from monitor.web.formats import number
 from monitor.web.plots.canvas import BLUE, GREY, RED, Plot, batch_axis, column, draw, series
 

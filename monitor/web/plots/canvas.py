@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from monitor.model.arrays import Floats
-from monitor.store.views import Row
+from monitor.store.rows import Row
 
 # Blue and vermilion are from Okabe and Ito's palette. Series also differ in dash or marker.
 BLUE, RED, INK, GREY, GRID = "#0072b2", "#d55e00", "#1b2430", "#66707e", "#e8ebef"

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from monitor.model.arrays import Floats
 from monitor.model.readings import CURVE_BANDS
-from monitor.store.views import Row
+from monitor.store.rows import Row
 from monitor.web.evidence import Evidence
 from monitor.web.plots.canvas import BLUE, INK, RED, Plot, draw
 

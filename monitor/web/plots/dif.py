@@ -8,9 +8,9 @@ from matplotlib.ticker import FixedLocator, FormatStrFormatter, MaxNLocator, Nul
 from matplotlib.transforms import Bbox
 
 from monitor.model.arrays import Floats
+from monitor.model.text import plural
 from monitor.stats.mantel_haenszel import DELTA_PER_LOGIT
-from monitor.store.views import Row
-from monitor.web.formats import plural
+from monitor.store.rows import Row
 from monitor.web.plots.canvas import BLUE, GREY, INK, RED, Plot, column, draw
 
 _NARROW, _WIDE = (350, 340), (690, 440)
@@ -120,9 +120,7 @@ def _name_points(axes: Axes, rows: Sequence[Row]) -> None:
     points = np.column_stack([column(rows, "alpha"), column(rows, "t")])
     pixels = axes.transData.transform(points)
     taken = [Bbox.from_bounds(x - 4, y - 4, 8, 8) for x, y in pixels]
-    taken += [
-        Bbox.from_bounds(x - 26, y - 20, 52, 40) for x, y in axes.bbox.corners()
-    ]  # the quadrants' names
+    taken += [Bbox.from_bounds(x - 26, y - 20, 52, 40) for x, y in axes.bbox.corners()]  # for Q1 to Q4
     for row, point, (x, y) in zip(rows[:_LABELS], points, pixels, strict=False):
         name = "".join(filter(str.isprintable, row["item_id"]))
         name = name if len(name) <= _LABEL_LENGTH else "\N{HORIZONTAL ELLIPSIS}" + name[1 - _LABEL_LENGTH :]

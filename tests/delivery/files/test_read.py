@@ -6,7 +6,7 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.bank.load import load_bank
+from monitor.bank.load import read_item_file
 from monitor.config.items import ItemSettings
 from monitor.delivery.files.options import FileOptions
 from monitor.delivery.files.read import read_responses
@@ -232,9 +232,9 @@ def test_scores_coded_1_and_2_are_refused_with_the_line_and_the_value(tmp_path, 
 
 
 def test_the_item_file_says_which_columns_are_items_and_how_they_are_spelled(tmp_path):
-    bank = load_bank(
+    bank = read_item_file(
         ItemSettings(items=write(tmp_path, "item_id,b,ncat\nQ1,0,2\nform,0,2\nq2,0,3", "items.csv"))
-    )
+    ).bank
     got = read(save(tmp_path, scored(form=lambda n: n % 2)), bank=bank)
     assert got.batch.item_id == ["Q1", "form", "q3"]
     assert [note.split(": ", 1)[1] for note in got.notes[1:]] == [

@@ -1,46 +1,24 @@
-"""`catmon init`, `catmon check` and `catmon preset`: connecting a delivery database."""
+"""`catmon init`."""
 
 import os
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from monitor.cli import file_options as files
-from monitor.cli.options import DEFAULT_CONFIG, BankOption, ConfigOption, Format, FormatOption
-from monitor.cli.output import print_rows, say
-from monitor.model.errors import InputError, RunError
-from monitor.model.text import printable
+from monitor.cli.check import report_checks
+from monitor.cli.options import DEFAULT_CONFIG, ConfigOption, Format
+from monitor.cli.output import say, write_file
+from monitor.cli.preset import TestOption, require_preset
+from monitor.model.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.config.root import Config
     from monitor.config.source import SourceSettings
 
 app = typer.Typer()
 
 _URL_VARIABLE, _URL_FILE, _ITEM_FILE = "DELIVERY_URL", "delivery.url", "items.csv"
-
-
-class Dialect(StrEnum):
-    postgresql = "postgresql"
-    mysql = "mysql"
-    sqlite = "sqlite"
-
-
-TestOption = Annotated[
-    int | None, typer.Option(metavar="ID", help="With a preset: only this Moodle quiz or Concerto test.")
-]
-
-
-@app.command(rich_help_panel="Get started")
-def check(
-    config: ConfigOption = DEFAULT_CONFIG, bank: BankOption = None, format: FormatOption = Format.table
-) -> None:
-    """Validate the configuration, the items and each source, and hold the items against recent responses."""
-    from monitor.config.load import load
-
-    _report(load(config), bank, format)
 
 
 @app.command(rich_help_panel="Get started")
@@ -74,7 +52,7 @@ def init(
     if config.exists() and not force:
         raise InputError(f"{config} exists; pass --force to replace it, or -c for another name")
     if preset is not None:
-        _require_preset(preset)
+        require_preset(preset)
     files.read_bank(items, model=model, scaling=scaling if items else None)
     folder = config.parent
     bank: dict[str, Any] = {
@@ -86,7 +64,9 @@ def init(
     }
     address = url or os.environ.get(_URL_VARIABLE)
     if not address:
-        _write(config, starter_text(bank | {"source": {"table": "responses"}}, url=f"${{{_URL_VARIABLE}}}"))
+        write_file(
+            config, starter_text(bank | {"source": {"table": "responses"}}, url=f"${{{_URL_VARIABLE}}}")
+        )
         say(
             f"Set {_URL_VARIABLE} and name your item file there, or let `catmon init URL --force` fill it in."
         )
@@ -102,49 +82,8 @@ def init(
     elif not has_items:
         bank["source"]["since"] = _calibrate(source, folder / _ITEM_FILE, model)
     reference = _url_reference(source, folder) if url else f"${{{_URL_VARIABLE}}}"
-    _write(config, starter_text(bank, url=reference, other_columns=found.other_columns))
-    _report(load(config), None, Format.table)
-
-
-@app.command(rich_help_panel="Get started")
-def preset(
-    name: Annotated[str, typer.Argument(help="concerto, moodle-adaptivequiz or moodle-catquiz.")],
-    dialect: Annotated[Dialect, typer.Option(case_sensitive=False)] = Dialect.mysql,
-    prefix: Annotated[
-        str | None, typer.Option(help="Of the tables' names. By default the usual one.")
-    ] = None,
-    test: TestOption = None,
-) -> None:
-    """Print a preset's SELECT, to adapt as source.query."""
-    from monitor.delivery.presets import response_query
-
-    _require_preset(name)
-    print(response_query(name, prefix=prefix, dialect=dialect.value, test=test))
-
-
-def _report(config: "Config", bank: str | None, format: Format) -> None:
-    from monitor.service.check import check_bank, check_state
-
-    remarks = [(None, check_state(config))] + [
-        (settings.name, remark) for settings in config.select(bank) for remark in check_bank(settings)
-    ]
-    if format is Format.table:
-        for name, remark in remarks:
-            print(printable(f"{remark.level:<8} {f'{name}: ' if name else ''}{remark.message}"))
-    else:
-        print_rows(
-            ({"bank": name, **vars(remark)} for name, remark in remarks), ("bank", "level", "message"), format
-        )
-    for level, kind in (("error", InputError), ("failure", RunError)):
-        if faults := [remark.message for _, remark in remarks if remark.level == level]:
-            raise kind(faults[0] + (f" (and {len(faults) - 1} more above)" if len(faults) > 1 else ""))
-
-
-def _require_preset(name: str) -> None:
-    from monitor.delivery.presets import PRESETS
-
-    if name not in PRESETS:
-        raise InputError(f'there is no preset "{name}"; expected {", ".join(sorted(PRESETS))}')
+    write_file(config, starter_text(bank, url=reference, other_columns=found.other_columns))
+    report_checks(load(config), None, Format.table)
 
 
 def _source(url: str, keys: dict[str, Any]) -> "SourceSettings":
@@ -173,7 +112,7 @@ def _calibrate(source: "SourceSettings", path: Path, model: files.ModelName | No
         )
         return None
     say(f"The database has no item parameters, so its first {first.attempts:,} attempts calibrate them.")
-    _write(path, first.text)
+    write_file(path, first.text)
     return first.since.isoformat()
 
 
@@ -191,14 +130,5 @@ def _url_reference(source: "SourceSettings", folder: Path) -> str:
     while file.exists() and file.read_bytes().strip() != text.encode():  # another configuration may use it
         number += 1
         file = folder / f"{_URL_FILE}.{number}"
-    _write(file, text + "\n", mode=0o600)
+    write_file(file, text + "\n", mode=0o600)
     return f"${{file:{file.name}}}"
-
-
-def _write(path: Path, text: str, *, mode: int = 0o666) -> None:
-    try:
-        with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(text)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    say(f"Wrote {path}.")

@@ -1,0 +1,104 @@
+"""Runs statements on a delivery database, and gives their results as frames."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any
+
+import polars as pl
+from sqlalchemy import Connection, Executable, Select
+from sqlalchemy.exc import SQLAlchemyError
+
+from monitor.config.database import describe_error
+from monitor.config.source import SourceSettings
+from monitor.delivery.connection import SourceError, source_engine
+from monitor.delivery.relay import Relay
+from monitor.delivery.values import as_frame, let_all_values_through
+
+_CHUNK_ROWS = 20_000
+_BULK_CHUNKS = 5
+
+
+class Reader:
+    """Each statement has a connection and a thread of its own."""
+
+    def __init__(self, settings: SourceSettings, *, stopping: Callable[[], bool] = lambda: False) -> None:
+        self.engine = source_engine(settings)
+        self._timeout = settings.timeout.total_seconds()
+        self._stopping = stopping
+
+    def frames(self, statement: Executable, *, ahead: int = 2, bulk: bool = False) -> Relay[pl.DataFrame]:
+        """The result in pieces, of which so many are read before they are asked for.
+
+        The first piece may be empty, and a column's type may differ between pieces. `bulk` gives
+        pieces of about 100,000 rows, and perhaps none for an empty result.
+        """
+        silence = SourceError(
+            "source_timeout", f"the source was silent for {self._timeout:g} s (source.timeout)"
+        )
+        return Relay(
+            self._fetch(statement, bulk),
+            ahead=ahead,
+            timeout=self._timeout,
+            on_timeout=silence,
+            stopping=self._stopping,
+        )
+
+    def frame(self, statement: Executable) -> pl.DataFrame:
+        """A result that is known to be small."""
+        return pl.concat(self.frames(statement), how="vertical_relaxed")
+
+    def _fetch(self, statement: Executable, bulk: bool) -> Generator[pl.DataFrame, None, None]:
+        try:
+            with self.engine.connect() as connection:
+                if bulk and isinstance(statement, Select):
+                    # The server is given up on after the caller has.
+                    yield from _bulk_frames(connection, statement, timeout=self._timeout + 1)
+                else:
+                    yield from _cursor_frames(connection, statement)
+        except (SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
+            message = describe_error(error, self.engine.url)
+            raise SourceError(_cause(getattr(error, "orig", error)), f"the source: {message}") from None
+
+
+def _bulk_frames(
+    connection: Connection, query: Select[*tuple[Any, ...]], *, timeout: float
+) -> Iterator[pl.DataFrame]:
+    if connection.engine.driver == "psycopg":
+        from monitor.delivery.copy_out import copy_frames, copy_schema
+
+        if schema := copy_schema(connection, query):
+            yield from copy_frames(connection, query, schema, timeout=timeout)
+            return
+    frames = _cursor_frames(connection, query)
+    for first in frames:
+        several, due = [first], time.monotonic() + timeout / 10  # or a slow source would seem silent
+        while (
+            len(several) < _BULK_CHUNKS
+            and time.monotonic() < due
+            and (more := next(frames, None)) is not None
+        ):
+            several.append(more)
+        yield pl.concat(several, how="vertical_relaxed")
+
+
+def _cursor_frames(connection: Connection, statement: Executable) -> Iterator[pl.DataFrame]:
+    let_all_values_through(connection.engine.driver, connection.connection.dbapi_connection)
+    result = connection.execute(statement, execution_options={"stream_results": True})
+    names, cursor = list(result.keys()), result.cursor
+    # SQLAlchemy reads one row ahead. The rest come from the driver, which spares an object a row.
+    rows: Sequence[Any] = [tuple(row) for row in result.fetchmany(1)]
+    if rows:
+        rows = [*rows, *cursor.fetchmany(_CHUNK_ROWS)]
+    yield as_frame(rows, names)
+    while rows and (rows := cursor.fetchmany(_CHUNK_ROWS)):
+        yield as_frame(rows, names)
+
+
+def _cause(error: BaseException) -> str:
+    """Whether the statement was wrong for this database, or the database could not be reached."""
+    if isinstance(error, sqlite3.Error):
+        wrong = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) == sqlite3.SQLITE_ERROR
+    else:
+        wrong = str(getattr(error, "sqlstate", "")).startswith(("42", "22"))  # the standard's classes
+    return "source_schema" if wrong else "source_down"
