@@ -112,7 +112,7 @@ def _decide(
 
     if len(note) > _LONGEST_NOTE:
         raise InputError(f"--note may have at most {_LONGEST_NOTE:,} characters")
-    config = load(path)
+    config = load(path, state_only=True)
     names, item_ids = [settings.name for settings in config.select(bank)], sorted(set(item_ids))
     with stored(config, write=True) as engine:
         if item_ids:

@@ -129,7 +129,7 @@ def dif_results(
     from monitor.config.load import load
     from monitor.store import dif_results as store
 
-    settings = load(config)
+    settings = load(config, state_only=True)
     names = [each.name for each in settings.select(bank) if each.dif or bank]
     if len(names) != 1:
         raise InputError(

@@ -35,7 +35,7 @@ def explain(
     from monitor.web import evidence
     from monitor.web.explain import explain as paragraphs_on
 
-    loaded = load(config)
+    loaded = load(config, state_only=True)
     settings = {each.name: each for each in loaded.select(bank)}
     with stored(loaded) as engine, engine.connect() as connection:
         name = bank_of(connection, list(settings), [item])
@@ -71,7 +71,7 @@ def report(
     from monitor.store.listings import bank_of
     from monitor.web.report import report as build
 
-    loaded = load(config)
+    loaded = load(config, state_only=True)
     settings = {each.name: each for each in loaded.select(bank)}
     with stored(loaded) as engine, progress() as bar:
         if items:

@@ -133,9 +133,7 @@ def model_of(name: ModelName | None) -> "Model | None":
 def dif_groups(columns: Sequence[str], references: Sequence[str]) -> list[dict[str, str]]:
     """--group and --reference, as the configuration has them."""
     if len(columns) != len(references):
-        raise InputError(
-            f"there are {len(columns)} --group and {len(references)} --reference; give one for each"
-        )
+        raise InputError("give one --reference for each --group")
     return [{"column": c, "reference": r} for c, r in zip(columns, references, strict=True)]
 
 

@@ -42,7 +42,7 @@ def _retry(attempt_ids: list[str] | None, path: Path, bank: str | None) -> None:
     from monitor.config.load import load
     from monitor.store.decisions import retry
 
-    config = load(path)
+    config = load(path, state_only=True)
     with stored(config, write=True) as engine, engine.begin() as connection:
         count = sum(retry(connection, settings.name, attempt_ids) for settings in config.select(bank))
         if attempt_ids and count < len(set(attempt_ids)):

@@ -116,7 +116,7 @@ def items(
     _, rows = read_rows(
         config, bank, lambda connection, names: listing(connection, core.items, names, item_id=item)
     )
-    scaling = {settings.name: settings.scaling or 1.0 for settings in load(config).banks}
+    scaling = {settings.name: settings.scaling or 1.0 for settings in load(config, state_only=True).banks}
     for row in rows:
         if row["a"] is not None:  # stored for D = 1; a fixed slope wanders in its last digits
             row["a"] = round(row["a"] / scaling[row["bank"]], 5)

@@ -42,7 +42,7 @@ def read_rows(
     from monitor.config.load import load
     from monitor.store.database import NoStateError
 
-    config = load(path)
+    config = load(path, state_only=True)
     names = [settings.name for settings in config.select(bank)]
     try:
         with stored(config) as engine, engine.connect() as connection:

@@ -18,13 +18,18 @@ _REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
 _MOST_PROBLEMS = 10
 
 
-def load(path: Path | str) -> Config:
-    """Read and validate a file, filling in `${NAME}`, `${NAME:-default}` and `${file:PATH}`."""
+def load(path: Path | str, *, state_only: bool = False) -> Config:
+    """Read and validate a file, filling in `${NAME}`, `${NAME:-default}` and `${file:PATH}`.
+
+    A command that uses only the state does without the secrets of the sources, receivers and pages.
+    """
     document = read_document(Path(path))
     if not isinstance(document.content, dict):
         raise InputError(f"{path}: expected keys such as `banks:`; `catmon init` writes a file to start from")
     # Keys that begin with x- hold anchors for use further down, as in a compose file.
     content = {key: value for key, value in document.content.items() if not key.startswith("x-")}
+    if state_only:
+        content = _without_connections(content)
     try:
         return Config.model_validate(
             _Filler(document).fill(content, ()), context={"folder": document.path.absolute().parent}
@@ -40,6 +45,14 @@ def sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield annotation
     for argument in get_args(annotation):
         yield from sections_in(argument)
+
+
+def _without_connections(content: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in content.items() if key not in ("http", "notify")}
+    if isinstance(kept.get("banks"), list):
+        unused = {"source": {"url": "unused://"}}
+        kept["banks"] = [bank | unused if isinstance(bank, dict) else bank for bank in kept["banks"]]
+    return kept
 
 
 class _Filler:

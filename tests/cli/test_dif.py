@@ -105,7 +105,7 @@ def test_an_item_file_changes_little_on_adaptive_data(dif, tmp_path):
     [
         ("--group group --reference M", '"=F", "R", "tiny"'),
         ("--group gender --reference M", "no column gender"),
-        ("--group group --group site --reference R", "give one for each"),
+        ("--group group --group site --reference R", "one --reference for each --group"),
         ("--group group --reference R --group group --reference tiny", "--group: a column is listed twice"),
         ("--group group --reference R --min-group 1", "--min-group"),
         ("--group group --reference R --false-discoveries nan", "--false-discoveries"),

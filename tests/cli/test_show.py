@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from monitor.model.errors import InputError
 from tests.sites import BANK, LEAKED, Site, leaking
 
 
@@ -40,3 +41,23 @@ def test_status_loads_none_of_the_heavy_libraries(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "sqlalchemy" in imported
     assert not imported & {"numpy", "scipy", "polars", "alembic", "flask", "apscheduler"}
+
+
+def test_commands_on_the_state_need_none_of_the_daemons_other_secrets(tmp_path):
+    site = Site(tmp_path, batch_size=200)
+    site.add(*leaking(12)[:8])
+    site.once()
+    site.bank["source"]["url"] = "${UNSET_DELIVERY_URL}"
+    site.config["http"] = {"listen": "0.0.0.0:9877", "token": "${file:missing}"}
+    site.config["notify"] = [{"type": "pagerduty", "routing_key": "${UNSET_KEY}"}]
+    site.save()
+    site.catmon("retire", LEAKED)
+    site.catmon("rejected", "--retry")
+    assert site.status()["batches"] == 8
+    assert [row["item_id"] for row in site.rows("blocklist")] == [LEAKED]
+    assert site.rows("items", LEAKED)[0]["status"] == "retired"
+    assert "retired" in site.catmon("explain", LEAKED).stdout
+    assert LEAKED in site.catmon("report", "-o", "-").stdout
+    for command in (["check"], ["affected", LEAKED]):
+        with pytest.raises(InputError, match=r"missing|is not set"):
+            site.catmon(*command)
