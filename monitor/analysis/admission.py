@@ -8,6 +8,7 @@ from monitor.analysis.state import Items, Listing, State, Watch
 from monitor.model.arrays import Ints
 from monitor.model.batch import Batch
 from monitor.model.responses import Responses
+from monitor.model.versions import is_older
 from monitor.stats import curves
 
 
@@ -75,8 +76,9 @@ def _make_rows(state: State, batch: Batch) -> State:
             known.discard((item, versions[row]))
             versions[row], seen[row] = version, True
         elif row is None or (version and (item, version) not in known):
-            superseded += [row] if row is not None and row < len(seen) else []
-            newest[item] = len(ids)
+            if row is None or not is_older(version, versions[row]):
+                superseded += [row] if row is not None and row < len(seen) else []
+                newest[item] = len(ids)
             ids.append(item)
             versions.append(version)
         known.add((item, version))

@@ -16,7 +16,8 @@ def rates(state: State) -> Floats:
     """The share of recent attempts that were given each item, in any version, at its newest version's row."""
     exposures = state.items.exposures
     if len(state.newest) < len(exposures):
-        exposures = np.bincount([state.newest[item] for item in state.item_id], exposures).astype(float)
+        rows = [state.newest[item] for item in state.item_id]
+        exposures = np.bincount(rows, exposures, len(rows)).astype(float)
     return exposures / max(state.population.attempts, 1)
 
 

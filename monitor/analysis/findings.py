@@ -24,8 +24,8 @@ def findings(state: State, settings: AnalysisSettings) -> list[Finding]:
         found.append(
             Finding("population_shift", None, f"The candidates have changed: {reason}.", {"reason": reason})
         )
-    newest = {finding.key: finding for finding in found}  # of two versions of an item
-    return sorted(newest.values(), key=lambda finding: (finding.kind, finding.item_id or ""))
+    once = {finding.key: finding for finding in found}  # two versions of an item share an alert
+    return sorted(once.values(), key=lambda finding: (finding.kind, finding.item_id or ""))
 
 
 def _rows(state: State, marked: Bools) -> list[int]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from monitor.model.arrays import Bools, Floats, Ints
 from monitor.model.bank import Bank
 from monitor.model.kinds import Model
 from monitor.model.per_item import PerItem
+from monitor.model.versions import newest_versions
 from monitor.stats import curves, pairs
 from monitor.stats.disclosure import FAST, PRIOR_HAZARD, Filters
 from monitor.stats.pace import UsualTime
@@ -201,7 +203,7 @@ class Company:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """Later versions of an item follow earlier ones."""
+    """The rows of an item's versions are in the order in which they appeared."""
 
     model: Model
     item_id: tuple[str, ...]
@@ -218,7 +220,7 @@ class State:
     @cached_property
     def newest(self) -> dict[str, int]:
         """The row of each item's newest version."""
-        return {item: row for row, item in enumerate(self.item_id)}
+        return newest_versions(zip(self.item_id, self.item_version, count()))
 
     def with_watch(self, watch: Watch) -> "State":
         return replace(self, items=replace(self.items, watch=watch))

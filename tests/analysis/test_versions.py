@@ -64,6 +64,27 @@ def test_late_responses_to_the_old_version_leave_the_new_one_alone():
     assert run.reading(ITEM)["se_b"] < before["se_b"]
 
 
+@pytest.mark.parametrize(("current", "late"), [("2", "1"), ("v10", "v9"), ("2026-10-01", "2026-09-30")])
+def test_an_older_version_that_turns_up_late_ends_no_alert(current, late):
+    def named(batch):
+        return versioned(batch, current)
+
+    run = leaked().run(1, named)
+    run.run(1, lambda batch: versioned(named(batch), late, items=[ITEM], attempts=slice(480, None)))
+    assert set(run.now("disclosed")) == {ITEM}
+    assert (run.reading(ITEM)["item_version"], run.reading(ITEM)["versions"]) == (current, 2)
+    points = run.outcomes[-1].points
+    assert points.cusum[points.item_id.index(ITEM)] == run.reading(ITEM)["cusum"]
+
+
+@pytest.mark.parametrize(("before", "after"), [("v9", "v10"), ("f3a9", "07bc"), ("final", "draft")])
+def test_any_other_name_is_a_new_version(before, after):
+    run = leaked().run(1, lambda batch: versioned(batch, before))
+    run.run(1, lambda batch: versioned(versioned(batch, before), after, items=[ITEM]))
+    assert not run.now("disclosed")
+    assert run.reading(ITEM)["item_version"] == after
+
+
 @pytest.mark.parametrize(
     "named",
     [slice(None), slice(250, None), slice(499, None), slice(1, None, 2)],
