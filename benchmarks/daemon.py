@@ -1,6 +1,6 @@
 """The daemon through its command line, on Linux. Each study prints a Markdown table.
 
-python -m benchmarks.daemon backlog [sqlite|sqlite-unindexed|postgresql]
+python -m benchmarks.daemon backlog [sqlite|sqlite-unindexed|postgresql] [SEED]
 python -m benchmarks.daemon flat [BATCHES]
 python -m benchmarks.daemon idle|large|takeover
 """
@@ -27,10 +27,11 @@ from tests.servers import PostgreSQL, running, wait_until
 from tests.sites import HOUR, T0, Site
 
 DIF = {"groups": [{"column": "group", "reference": "M"}]}
+ROUNDS = 5
 
 
-def programme(**options) -> Programme:
-    rng = np.random.default_rng(7)
+def programme(seed: int = 7, **options) -> Programme:
+    rng = np.random.default_rng(seed)
     truth = rasch_bank(rng)
     bank = calibrated(truth, rng, responses_per_item=1000)
     leaks = [Leak(item, 20 + n, 0.2) for n, item in enumerate(truth.item_id[:6])]
@@ -60,17 +61,19 @@ def deliver(site: Site, test: Programme, numbers: range, *, hours: float = 1) ->
         insert_columns(connection, site.table, pl.concat(frames).to_dict())
 
 
-def run_once(site: Site) -> tuple[float, float]:
-    """Seconds and peak megabytes."""
+def timed(command: list[str], **options) -> tuple[float, float]:
+    """Seconds, and the peak megabytes of the largest process."""
     # Through a small process, because a child's peak starts from its parent's size.
-    script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+    script = "import resource, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL);"
     script += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     started = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-S", "-c", script, *site.command("run", "--once")], capture_output=True
-    )
+    done = subprocess.run([sys.executable, "-S", "-c", script, *command], capture_output=True, **options)
     assert done.returncode == 0, done.stderr.decode()
     return time.perf_counter() - started, int(done.stdout) / 1024
+
+
+def run_once(site: Site) -> tuple[float, float]:
+    return timed(site.command("run", "--once"))
 
 
 def bare_fetch(site: Site) -> float:
@@ -83,28 +86,34 @@ def bare_fetch(site: Site) -> float:
         return time.perf_counter() - started
 
 
-def backlog(folder: Path, kind: str = "sqlite") -> None:
-    test = programme()
+def backlog(folder: Path, kind: str = "sqlite", seed: str = "7") -> None:
+    """Medians of several rounds, since a shared machine's speed changes from minute to minute."""
+    test = programme(int(seed))
     with ExitStack() as stack:
         urls = {}
         if kind == "postgresql":
             server = stack.enter_context(running(PostgreSQL))
-            urls = {"url": server.fresh_database(), "state": server.fresh_database()}
+            urls = {"url": server.fresh_database()}
         site = make_site(folder, test, indexed=kind != "sqlite-unindexed", **urls)
         for first in range(1, 101, 20):
             deliver(site, test, range(first, first + 20))
         site.sql("ANALYZE")
-        fetch = min(bare_fetch(site) for _ in range(2))
-        print(
-            "| source and state | DIF checks | responses | bare fetch | `run --once` | ratio | peak memory |"
-        )
-        print("|---|---|---|---|---|---|---|")
-        for name, dif in (("plain", None), ("dif", DIF)):
-            site.bank |= {"name": name, "dif": dif}
-            site.save()
-            seconds, megabytes = run_once(site)
-            figures = f"{fetch:.2f} s | {seconds:.2f} s | {seconds / fetch:.1f} | {megabytes:.0f} MB"
-            print(f"| {kind} | {'10' if dif else 'none'} | {site.status()['responses']:,} | {figures} |")
+        print("| source and state | DIF checks | bare fetch | `run --once` | ratio (range) | peak memory |")
+        print("|---|---|---|---|---|---|")
+        for dif in (None, DIF):
+            rounds = []
+            for number in range(ROUNDS):
+                site.bank["dif"] = dif
+                site.config["state"]["url"] = (
+                    server.fresh_database() if urls else f"sqlite:///{bool(dif)}-{number}.db"
+                )
+                site.save()
+                rounds.append((min(bare_fetch(site) for _ in range(2)), *run_once(site)))
+                assert site.status()["responses"] == 3_000_000
+            (fetch, seconds, megabytes), ratios = np.median(rounds, axis=0), [b / a for a, b, _ in rounds]
+            ratio = f"{np.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
+            figures = f"{fetch:.2f} s | {seconds:.2f} s | {ratio} | {megabytes:.0f} MB"
+            print(f"| {kind} | {'10' if dif else 'none'} | {figures} |")
 
 
 def flat(folder: Path, batches: str = "2000") -> None:
