@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from monitor.analysis import succession
 from monitor.analysis.state import Items, Listing, State, Watch
 from monitor.model.arrays import Ints
 from monitor.model.batch import Batch
 from monitor.model.responses import Responses
-from monitor.model.versions import is_older
 from monitor.stats import curves
 
 
@@ -16,7 +16,7 @@ def admit(state: State, batch: Batch) -> tuple[State, Responses, Ints]:
     """The state with a row for everything in the batch, the responses, and the rows of their items."""
     given = np.flatnonzero(batch.responses.counts).tolist()
     keys = [(batch.item_id[j], batch.item_version[j]) for j in given]
-    row_of = _rows(state)
+    before, row_of = state, _rows(state)
     if not all(key in row_of and state.items.version_seen[row_of[key]] for key in keys):
         state = _make_rows(state, batch)
         row_of = _rows(state)
@@ -26,6 +26,10 @@ def admit(state: State, batch: Batch) -> tuple[State, Responses, Ints]:
         [row_of.get(key, state.newest[key[0]]) for key in keys], return_inverse=True
     )
     responses = replace(batch.responses, item=number[batch.responses.item], n_items=len(rows))
+    if state.doubted:
+        state = succession.follow_use(state, rows, responses.counts)
+    if state is not before and len(old := succession.superseded(before, state)):
+        state = forget_evidence(state, old)  # their alerts end; one that is still given is watched afresh
     return state, responses, rows.astype(np.intp)
 
 
@@ -69,15 +73,16 @@ def _make_rows(state: State, batch: Batch) -> State:
     if throughout and not any(versions):
         seen[:] = False  # the source has begun to name versions; no item has changed
     known, newest = set(_rows(state)), dict(state.newest)
-    superseded = []
+    doubted = list(state.doubted)
     for item, version in keys:
         row = newest.get(item)
         if row is not None and row < len(seen) and not seen[row]:
             known.discard((item, versions[row]))
             versions[row], seen[row] = version, True
         elif row is None or (version and (item, version) not in known):
-            if row is None or not is_older(version, versions[row]):
-                superseded += [row] if row is not None and row < len(seen) else []
+            if row is not None and succession.seems_older(version, versions[row]):
+                doubted.append((len(ids), 0))
+            else:
                 newest[item] = len(ids)
             ids.append(item)
             versions.append(version)
@@ -96,6 +101,6 @@ def _make_rows(state: State, batch: Batch) -> State:
         watch = Watch.unknown(a, b, np.where(np.less(like, 0), c, chart.guessing[like]), state.model)
         more = Items.start(Listing.absent(n), watch, groups=len(state.population.groups))
         items = items.extend(replace(more, version_seen=np.ones(n, bool)))
-    state = replace(state, item_id=tuple(ids), item_version=tuple(versions), items=items)
-    # The old version's alerts end with it. If it is still given, it is watched afresh.
-    return forget_evidence(state, np.array(superseded, int)) if superseded else state
+    return replace(
+        state, item_id=tuple(ids), item_version=tuple(versions), items=items, doubted=tuple(doubted)
+    )

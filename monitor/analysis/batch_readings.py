@@ -9,7 +9,6 @@ from monitor.config.analysis import AnalysisSettings
 from monitor.model.arrays import Floats, Ints
 from monitor.model.batch import Batch
 from monitor.model.readings import CURVE_BANDS, BatchSummary, ItemPoints
-from monitor.model.versions import newest_versions
 from monitor.stats import curves, mml
 from monitor.stats.pace import Times
 
@@ -45,9 +44,9 @@ def points(
     times: Times | None,
 ) -> ItemPoints:
     """What the batch showed of the items in `rows`. Of two versions in one batch, the newer is shown."""
-    latest = newest_versions(
-        (state.item_id[row], state.item_version[row], k) for k, row in enumerate(rows.tolist())
-    )
+    places = list(enumerate(rows.tolist()))
+    latest = {state.item_id[row]: k for k, row in places}
+    latest |= {state.item_id[row]: k for k, row in places if state.newest[state.item_id[row]] == row}
     at = np.fromiter(latest.values(), int)
     responses, sums = fit.problem.design.responses, state.items.watch.chart.sums[rows[at]]
     seconds = np.full((len(at), 2), np.nan) if times is None else times.seconds[at]

@@ -43,7 +43,7 @@ def _encode(value: Any) -> list[str]:
 
 def _decode(value: Any, kind: Any) -> Any:
     if isinstance(kind, type) and is_dataclass(kind):
-        return kind(**{field.name: _decode(value[field.name], field.type) for field in fields(kind)})
+        return kind(**{f.name: _decode(value[f.name], f.type) for f in fields(kind) if f.name in value})
     if isinstance(value, dict):
         return np.frombuffer(base64.b64decode(value["bytes"]), value["type"]).reshape(value["shape"])
     return tuple(_decode(entry, None) for entry in value) if isinstance(value, list) else value

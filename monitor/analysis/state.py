@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from monitor.model.arrays import Bools, Floats, Ints
 from monitor.model.bank import Bank
 from monitor.model.kinds import Model
 from monitor.model.per_item import PerItem
-from monitor.model.versions import newest_versions
 from monitor.stats import curves, pairs
 from monitor.stats.disclosure import FAST, PRIOR_HAZARD, Filters
 from monitor.stats.pace import UsualTime
@@ -216,11 +214,14 @@ class State:
     stray: float = 0.0  # the SD of live logits around the item file, beyond its own errors
     # Fading sums: the excess spread on the bank's harder side, its variance, and what one step would add.
     wander: Floats = field(default_factory=lambda: np.zeros(3))
+    # Versions that appeared last but seem older: each one's row, and how many batches in a row it has led.
+    doubted: tuple[tuple[int, int], ...] = ()
 
     @cached_property
     def newest(self) -> dict[str, int]:
         """The row of each item's newest version."""
-        return newest_versions(zip(self.item_id, self.item_version, count()))
+        doubted = dict(self.doubted)
+        return {item: row for row, item in enumerate(self.item_id) if row not in doubted}
 
     def with_watch(self, watch: Watch) -> "State":
         return replace(self, items=replace(self.items, watch=watch))

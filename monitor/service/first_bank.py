@@ -12,7 +12,6 @@ from monitor.model.bank import Bank
 from monitor.model.batch import Batch
 from monitor.model.errors import InputError
 from monitor.model.kinds import Model
-from monitor.model.versions import newest_versions
 
 _FEWEST_RESPONSES = 30
 
@@ -22,12 +21,10 @@ def first_bank(batch: Batch, model: Model | None) -> tuple[Bank, Ints]:
 
     An item that they say too little about is left out, so that it takes its baseline from later responses.
     """
-    # Of an item's versions, only the newest goes on.
+    # Of an item's versions, only the last one given goes on.
     last = np.full(len(batch.item_id), -1)
     np.maximum.at(last, batch.responses.item, batch.responses.attempt)
-    newest = newest_versions(
-        (batch.item_id[j], batch.item_version[j], j) for j in np.argsort(last, kind="stable").tolist()
-    )
+    newest = {batch.item_id[item]: item for item in np.argsort(last, kind="stable").tolist()}
     current = np.isin(batch.responses.item, list(newest.values()))
     batch = replace(batch, responses=batch.responses.where(current), seconds=None)
     fit = calibrate_batch(batch, model=model or choose_model(batch).name)

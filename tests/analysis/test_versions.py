@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from monitor.analysis.readings import readings
-from monitor.simulation.programme import Shift
+from monitor.analysis.state import dump, load
+from monitor.simulation.programme import Leak, Shift
 from tests.stepping import ITEM, OTHER, Monitoring, leaked, rescored, versioned
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -75,6 +76,36 @@ def test_an_older_version_that_turns_up_late_ends_no_alert(current, late):
     assert (run.reading(ITEM)["item_version"], run.reading(ITEM)["versions"]) == (current, 2)
     points = run.outcomes[-1].points
     assert points.cusum[points.item_id.index(ITEM)] == run.reading(ITEM)["cusum"]
+
+
+def test_late_uploads_that_lead_a_batch_or_two_end_no_alert():
+    run = leaked().run(1, lambda batch: versioned(batch, "2"))
+    run.run(2, lambda batch: versioned(versioned(batch, "2"), "1", items=[ITEM]))
+    run.state = load(dump(run.state))
+    run.run(1, lambda batch: versioned(batch, "2"))
+    run.run(2, lambda batch: versioned(versioned(batch, "2"), "1", items=[ITEM]))
+    assert set(run.now("disclosed")) == {ITEM}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [("30/09/2026", "01/10/2026"), ("1.25", "1.3"), ("8392", "1057")]
+)
+def test_a_new_version_that_seems_older_succeeds_by_use(before, after):
+    def mended(batch):
+        return versioned(versioned(batch, before), after, items=[ITEM])
+
+    run = leaked().run(1, lambda batch: versioned(batch, before))
+    run.programme = replace(run.programme, leaks=())
+    run.run(3, mended)
+    assert not run.now("disclosed")
+    assert (run.reading(ITEM)["item_version"], run.reading(ITEM)["status"]) == (after, "monitored")
+
+
+def test_a_new_version_ends_the_alerts_of_every_earlier_one():
+    run = Monitoring.of(leaks=[Leak(ITEM, 9, 0.5)]).run(2, first).run(2, second).run(8, first)
+    assert set(run.now("disclosed")) == {ITEM}
+    run.run(1, lambda batch: versioned(first(batch), "3", items=[ITEM]))
+    assert not run.now("disclosed")
 
 
 @pytest.mark.parametrize(("before", "after"), [("v9", "v10"), ("f3a9", "07bc"), ("final", "draft")])

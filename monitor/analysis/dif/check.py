@@ -17,7 +17,6 @@ from monitor.model.bank import Bank
 from monitor.model.batch import Batch
 from monitor.model.errors import InputError
 from monitor.model.kinds import Model
-from monitor.model.versions import newest_versions
 
 _CHECKS_SHARING = 10  # scheduled checks that share the false discovery rate
 
@@ -35,7 +34,7 @@ def check(
     """Compare every focal group with its reference. A column that cannot be compared gives one of `errors`.
 
     The model is `model`, or the bank's, or else the one that fits best. `versions` names each item's
-    newest version, by default as `newest_versions` has it. Flags of the check before (`held`) stay on
+    newest version, by default the one that appeared last. Flags of the check before (`held`) stay on
     weaker evidence than a new one needs.
     """
     studied = _studied(batch, versions)
@@ -91,7 +90,7 @@ def _studied(batch: Batch, versions: Mapping[str, str] | None) -> dict[str, int]
         first = np.full(responses.n_items, len(responses))
         np.minimum.at(first, responses.item, np.arange(len(responses)))
         given = given[np.argsort(first[given])]
-    return newest_versions((batch.item_id[n], batch.item_version[n], n) for n in given.tolist())
+    return {batch.item_id[n]: n for n in given.tolist()}
 
 
 def _prepare(

@@ -33,9 +33,9 @@ class ItemModel:
     def slopes(self) -> bool:
         return self.name != "1pl"
 
-    def fit(self, responses: Responses, *, tolerance: float = _TOLERANCE) -> mml.Fit:
+    def fit(self, responses: Responses) -> mml.Fit:
         return mml.fit(
-            responses, slopes=self.slopes, guessing=self.guessing, start=self.start, tolerance=tolerance
+            responses, slopes=self.slopes, guessing=self.guessing, start=self.start, tolerance=_TOLERANCE
         )
 
 

@@ -19,7 +19,6 @@ from monitor.stats.score_groups import merge, score_groups
 from monitor.stats.score_matching import form_items, score_strata
 from monitor.stats.strata import Strata, tabulate
 
-_TOLERANCE = 0.01  # of the calibration to match on: an error in it is the same for all groups
 _CELLS = 2**24  # of counts at a time, so that many groups on a large bank need no more memory than a few
 
 
@@ -49,7 +48,7 @@ def match(responses: Responses, model: ItemModel, method: DifMethod) -> Matching
     if form is not None or method.matching == "score":
         anchor = every_item if form is None else form
         return Matching("score", anchor, score_strata, score_strata(responses, anchor))
-    pooled = model.fit(responses, tolerance=_TOLERANCE).parameters
+    pooled = model.fit(responses).parameters
     stratify = partial(ability_strata, items=pooled.items, guessing=model.guessing, sd=float(pooled.sd[0]))
     return Matching("ability", every_item, stratify, stratify(responses, every_item))
 
