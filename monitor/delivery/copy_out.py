@@ -4,7 +4,7 @@ import selectors
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import repeat, takewhile
 from operator import itemgetter
 from typing import Any
@@ -16,6 +16,9 @@ from sqlalchemy import Connection, Select
 
 _PIECE_BYTES = 2**22
 _LONGEST_SECONDS = 3600  # the server's limit, which includes the time that the rows take to stream
+_END_WITH_THE_CLIENT = (  # a server on Windows would refuse it
+    "SELECT set_config('client_connection_check_interval', '1s', true) WHERE strpos(version(), 'linux') > 0"
+)
 _TYPES: dict[object, pl.DataType] = {
     psycopg.postgres.types[name].oid: dtype
     for dtype, names in {
@@ -40,11 +43,13 @@ def copy_schema(connection: Connection, query: Select[*tuple[Any, ...]]) -> pl.S
 def copy_frames(
     connection: Connection, query: Select[*tuple[Any, ...]], schema: pl.Schema, *, timeout: float
 ) -> Iterator[pl.DataFrame]:
-    """The result in pieces. The statement is cancelled after `timeout` seconds of silence."""
+    """The result in pieces. After `timeout` seconds of silence: a cancel, and then TimeoutError."""
     compiled = query.compile(connection, compile_kwargs={"render_postcompile": True})
     connection.exec_driver_sql(
         f"SET LOCAL statement_timeout = {round(1000 * max(timeout, _LONGEST_SECONDS))}"
     )
+    if _driver(connection).info.server_version >= 14_00_00:
+        connection.exec_driver_sql(_END_WITH_THE_CLIENT)
     flags = [name for name, dtype in schema.items() if dtype == pl.Boolean]
     types = [pl.String() if name in flags else dtype for name, dtype in schema.items()]
     # With a header, no value is taken for a byte order mark or the signature of a compressed file.
@@ -53,13 +58,8 @@ def copy_frames(
     with ExitStack() as stack:
         cursor = stack.enter_context(psycopg.ClientCursor(_driver(connection)))
         statement = f"COPY ({cursor.mogrify(str(compiled), compiled.params)}) TO STDOUT (FORMAT csv)"
-        alarm = threading.Timer(timeout, _cancel, [cursor.connection])
-        alarm.daemon = True
-        alarm.start()
-        try:
+        with _cancelled_after(timeout, cursor.connection):
             stack.enter_context(cursor.copy(statement.encode()))  # waits for the first rows
-        finally:
-            alarm.cancel()
         for text in _pieces(cursor.connection.pgconn, timeout):
             frame = pl.read_csv(header + text, schema=numbered)
             frame.columns = schema.names()
@@ -70,9 +70,24 @@ def _driver(connection: Connection) -> Any:
     return connection.connection.dbapi_connection
 
 
-def _cancel(connection: psycopg.Connection[Any]) -> None:
-    with suppress(psycopg.Error):
-        connection.cancel_safe()
+@contextmanager
+def _cancelled_after(seconds: float, connection: psycopg.Connection[Any]) -> Iterator[None]:
+    rang = threading.Event()
+
+    def cancel() -> None:
+        rang.set()
+        with suppress(psycopg.Error):
+            connection.cancel_safe()
+
+    alarm = threading.Timer(seconds, cancel)
+    alarm.daemon = True
+    alarm.start()
+    try:
+        yield
+    finally:
+        alarm.cancel()
+        if rang.is_set():
+            raise TimeoutError
 
 
 def _pieces(wire: Any, timeout: float) -> Iterator[bytearray]:
@@ -83,7 +98,7 @@ def _pieces(wire: Any, timeout: float) -> Iterator[bytearray]:
 
         def receive() -> None:
             if not selector.select(timeout):
-                raise psycopg.OperationalError(f"no answer for {timeout:g} s")
+                raise TimeoutError  # leaving the COPY cancels it
             wire.consume_input()
 
         def next_result() -> Any:

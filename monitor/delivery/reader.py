@@ -17,6 +17,9 @@ from monitor.delivery.values import as_frame, let_all_values_through
 
 _CHUNK_ROWS = 20_000
 _BULK_CHUNKS = 5
+_CANCEL_SECONDS = (
+    0.9  # for a COPY to be cancelled; a cursor is ended by the server a second after the timeout
+)
 
 
 class Reader:
@@ -33,14 +36,11 @@ class Reader:
         The first piece may be empty, and a column's type may differ between pieces. `bulk` gives
         pieces of about 100,000 rows, and perhaps none for an empty result.
         """
-        silence = SourceError(
-            "source_timeout", f"the source was silent for {self._timeout:g} s (source.timeout)"
-        )
         return Relay(
             self._fetch(statement, bulk),
             ahead=ahead,
-            timeout=self._timeout,
-            on_timeout=silence,
+            timeout=self._timeout + bulk * _CANCEL_SECONDS,
+            on_timeout=self._silence(),
             stopping=self._stopping,
         )
 
@@ -48,14 +48,20 @@ class Reader:
         """A result that is known to be small."""
         return pl.concat(self.frames(statement), how="vertical_relaxed")
 
+    def _silence(self) -> SourceError:
+        return SourceError(
+            "source_timeout", f"the source was silent for {self._timeout:g} s (source.timeout)"
+        )
+
     def _fetch(self, statement: Executable, bulk: bool) -> Generator[pl.DataFrame, None, None]:
         try:
             with self.engine.connect() as connection:
                 if bulk and isinstance(statement, Select):
-                    # The server is given up on after the caller has.
-                    yield from _bulk_frames(connection, statement, timeout=self._timeout + 1)
+                    yield from _bulk_frames(connection, statement, timeout=self._timeout)
                 else:
                     yield from _cursor_frames(connection, statement)
+        except TimeoutError:
+            raise self._silence() from None
         except (SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
             message = describe_error(error, self.engine.url)
             raise SourceError(_cause(getattr(error, "orig", error)), f"the source: {message}") from None

@@ -41,7 +41,7 @@ class Core:
         self.dispatcher = Dispatcher(self.engine, self.health, lambda: self.config)
 
     def adopt(self, config: Config, banks: Mapping[str, Bank]) -> None:
-        """Put a configuration in force. The workers of the previous one stop at the end of their batch."""
+        """Put a configuration in force. The workers of the previous one stop at their next commit."""
         self.config = config
         self.health.banks = {
             bank.name: self.health.banks.get(bank.name, BankHealth()) for bank in config.banks

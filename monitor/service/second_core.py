@@ -1,12 +1,12 @@
 """A second process for the DIF checks of a long backlog. On a thread they would hold up the batches."""
 
-import multiprocessing
-import signal
+import os
+import pickle
+import subprocess
+import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -16,45 +16,71 @@ _IDLE_SECONDS = 60
 
 
 class SecondCore:
-    """The process only computes, and ends when it is idle or its parent ends. Nothing depends on it."""
+    """The process only computes, and ends when it is idle or its parent ends. Nothing waits for its turn."""
 
     def __init__(self) -> None:
         self._guard = threading.Lock()
-        self._pipe: Connection | None = None
-        self._process: BaseProcess | None = None
+        self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
         """Returns at once, so that the process can do its imports before it is needed."""
-        with self._guard, suppress(OSError):
-            if self._process is None or not self._process.is_alive():
-                context = multiprocessing.get_context("spawn")
-                self._pipe, theirs = context.Pipe()
-                process = context.Process(target=_serve, args=(theirs,), daemon=True)
-                with theirs:
-                    process.start()
-                self._process = process
+        with self._if_free() as free, suppress(OSError):
+            if free and (self._process is None or self._process.poll() is not None):
+                self._end()
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", __name__],  # -P: import nothing from the working directory
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,  # after an error the parent does the work, and reports it
+                    start_new_session=True,  # out of the reach of Ctrl-C
+                )
 
     def run(self, work: Callable[[], Result]) -> Result:
-        """The result of a pure function: from the process if that is running, and otherwise from here."""
-        with self._guard, suppress(EOFError, OSError):
-            if self._pipe is not None:
-                self._pipe.send(work)
-                return self._pipe.recv()
+        """The result of a pure function: from the process if that is running and free, or else from here."""
+        with self._if_free() as free:
+            if free and (process := self._process) and process.stdin and process.stdout:
+                with suppress(EOFError, OSError, pickle.UnpicklingError):
+                    pickle.dump(work, process.stdin)
+                    process.stdin.flush()
+                    return pickle.load(process.stdout)
+                self._end()
         return work()
 
     def close(self) -> None:
         with self._guard:
-            if self._process is not None:
+            self._end()
+
+    def _end(self) -> None:
+        if self._process is not None:
+            with suppress(OSError), self._process:
                 self._process.kill()
-                self._process.join()
-            self._pipe = self._process = None
+            self._process.wait()
+            self._process = None
+
+    @contextmanager
+    def _if_free(self) -> Iterator[bool]:
+        free = self._guard.acquire(blocking=False)
+        try:
+            yield free
+        finally:
+            if free:
+                self._guard.release()
 
 
-def _serve(pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to the whole group
+def _serve() -> None:
     import monitor.analysis.dif.check  # noqa: F401  (before the first check comes)
 
-    # After an error the parent does the work itself, and reports the error.
-    with threadpool_limits(1, user_api="blas"), suppress(Exception):
-        while pipe.poll(_IDLE_SECONDS):
-            pipe.send(pipe.recv()())
+    threadpool_limits(1, user_api="blas")
+    while True:
+        idle = threading.Timer(_IDLE_SECONDS, os._exit, [0])
+        idle.daemon = True
+        idle.start()
+        work = pickle.load(sys.stdin.buffer)  # fails once the parent has gone
+        idle.cancel()
+        pickle.dump(work(), sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,5 +1,9 @@
 """PostgreSQL's COPY gives what its cursor gives, and fails as cleanly."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import psycopg
 import pytest
 import sqlalchemy as sa
@@ -90,9 +94,27 @@ def test_the_timeout_limits_silence_and_not_the_whole_read(url):
     assert len(read(url, slow, timeout=2.5)) == 10
 
 
-def test_a_statement_that_was_given_up_on_does_not_go_on_in_the_source(url):
-    with pytest.raises(SourceError, match="silent"):
-        read(url, "SELECT 1 AS n, pg_sleep(600)::text AS pause", timeout=1)
+def sleeping(url):
     with direct(url) as connection:
-        running = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
-        wait_until(lambda: not connection.execute(running).fetchall())
+        return connection.execute("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'").fetchall()
+
+
+@pytest.mark.parametrize("rows_first", [0, 50_000])
+def test_a_statement_that_was_given_up_on_does_not_go_on_in_the_source(url, rows_first):
+    pause = f"CASE WHEN n > {rows_first} THEN pg_sleep(600)::text END"
+    with pytest.raises(SourceError, match="silent"):
+        read(url, f"SELECT n, {pause} AS pause FROM generate_series(1, 60000) n", timeout=1)
+    wait_until(lambda: not sleeping(url))
+
+
+def test_a_statement_ends_with_the_process_that_sent_it(url):
+    slow = "SELECT 1 AS n, pg_sleep(600)::text AS pause"
+    script = "import sys; from tests.delivery.test_bulk_reading import read; read(*sys.argv[1:])"
+    with subprocess.Popen(
+        [sys.executable, "-c", script, url, slow], cwd=Path(__file__).parents[2]
+    ) as process:
+        try:
+            wait_until(lambda: sleeping(url))
+        finally:
+            process.kill()
+    wait_until(lambda: not sleeping(url))

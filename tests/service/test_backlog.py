@@ -5,8 +5,11 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +18,7 @@ from monitor.service import dif_job
 from monitor.service.second_core import SecondCore
 from monitor.simulation.programme import Group, Programme, Shift
 from monitor.simulation.rows import response_frame
+from tests.servers import wait_until
 from tests.sites import BANK, HOUR, LEAKED, T0, Site, attempt, leaking
 
 SIZE = 200
@@ -95,16 +99,35 @@ def test_an_error_in_the_second_process_is_raised_here(second_core):
         second_core.run(partial(int, "x"))
 
 
-def test_the_second_process_ends_when_its_parent_is_killed():
+def test_work_does_not_wait_for_a_second_process_that_is_busy(second_core, tmp_path):
+    os.mkfifo(gate := tmp_path / "gate")
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(second_core.run, gate.read_text)
+        with gate.open("w") as file:  # returns once the second process has begun to read
+            second_core.start()
+            assert second_core.run(os.getpid) == os.getpid()
+            file.write("done")
+        assert slow.result() == "done"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_second_process_takes_nothing_from_the_folder_and_ends_with_its_parent(tmp_path):
+    (tmp_path / "pickle.py").write_text("raise SystemExit")
     script = """
 import os
 from monitor.service.second_core import SecondCore
 core = SecondCore()
 core.start()
-print(core.run(os.getpid), flush=True)
+print(os.getpid(), core.run(os.getpid), flush=True)
 os.kill(os.getpid(), 9)
 """
-    # The output ends only when the second process, which shares it, has gone; far sooner than by idleness.
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=45)
-    assert (done.returncode, done.stderr) == (-signal.SIGKILL, "")
-    assert int(done.stdout)
+    done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True, cwd=tmp_path)
+    parent, child = done.stdout.split()
+    assert parent != child
+
+    def ended():
+        with suppress(OSError):
+            return not Path(f"/proc/{child}/cmdline").read_bytes()
+        return True
+
+    wait_until(ended, seconds=45)  # sooner than by idleness
