@@ -9,7 +9,8 @@ import pytest
 from monitor.analysis.foreknowledge import touched
 from monitor.simulation.programme import Leak
 from monitor.simulation.rows import item_frame, response_frame
-from tests.in_process import START, catmon, configure, sqlite_source
+from tests.in_process import catmon
+from tests.sources import START, configure, sqlite_source
 from tests.stepping import ITEM, OTHER, Monitoring
 
 ITEMS, ONSET, DAY = ["i29", ITEM, "i34"], 5, 86400

@@ -5,7 +5,8 @@ import pytest
 from monitor.simulation.banks import calibrated, rasch_bank, three_pl_bank
 from monitor.simulation.programme import Group, Leak, Programme, Shift
 from monitor.simulation.rows import item_frame
-from tests.in_process import catmon, configure, delivered, sqlite_source
+from tests.in_process import catmon
+from tests.sources import configure, delivered, sqlite_source
 
 FIELDS = ("bank", "item_id", "kind", "severity", "state", "batch", "summary")
 

@@ -6,7 +6,8 @@ import yaml
 from monitor.config.load import load
 from monitor.simulation.rows import item_frame
 from monitor.simulation.tuning import Choice, best
-from tests.in_process import catmon, configure
+from tests.in_process import catmon
+from tests.sources import configure
 from tests.stepping import truth_of
 
 

@@ -1,32 +1,21 @@
-import json
-import subprocess
-import sys
-
 import numpy as np
 import polars as pl
 import pytest
-from sqlalchemy import BigInteger, Column, MetaData, Table, Text, create_engine
 
+from monitor.config.load import load
+from monitor.service.core import Core, run_once
+from monitor.service.signals import Requests
 from monitor.simulation.banks import rasch_bank
 from monitor.simulation.programme import Group, Programme, Shift
 from monitor.simulation.rows import item_frame, response_frame
 from tests.dif_data import BY_GROUP
-
-START = 1_700_000_000
-
-
-def catmon(folder, *arguments):
-    done = subprocess.run(
-        [sys.executable, "-m", "monitor", *arguments], cwd=folder, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+from tests.in_process import catmon
+from tests.sources import START, configure, sqlite_source
 
 
-def dif_alerts(output):
-    return [
-        (row["item_id"], row["batch"], row["state"]) for row in json.loads(output) if row["kind"] == "dif"
-    ]
+def dif_alerts(*command):
+    rows = catmon(*command, "--format", "json").rows
+    return [(row["item_id"], row["batch"], row["state"]) for row in rows if row["kind"] == "dif"]
 
 
 @pytest.mark.parametrize(("schedule", "first_check"), [({"every_batches": 2}, 2), ({"cron": "0 3 1 1 *"}, 4)])
@@ -41,25 +30,11 @@ def test_run_once_raises_the_dif_alerts_of_a_replay(tmp_path, schedule, first_ch
     )
     rows.write_csv(tmp_path / "responses.csv")
     item_frame(bank).write_csv(tmp_path / "items.csv")
-    columns = (Column(name, BigInteger if kind.is_integer() else Text) for name, kind in rows.schema.items())
-    table, engine = (
-        Table("responses", MetaData(), *columns),
-        create_engine(f"sqlite:///{tmp_path}/delivery.db"),
-    )
-    with engine.begin() as connection:
-        table.create(connection)
-        connection.execute(table.insert(), rows.to_dicts())
-    engine.dispose()
-    source = {"url": "sqlite:///delivery.db", "table": "responses"}
-    settings = {"name": "b", "items": "items.csv", "batch_size": 500, "source": source}
-    (tmp_path / "config.yaml").write_text(
-        json.dumps({"banks": [settings | {"dif": {"groups": BY_GROUP} | schedule}]})
-    )
+    sqlite_source(tmp_path / "delivery.db", rows)
+    config = configure(tmp_path, batch_size=500, dif={"groups": BY_GROUP} | schedule)
 
-    catmon(tmp_path, "run", "--once")
-    catmon(tmp_path, "run", "--once")
-    stored = dif_alerts(catmon(tmp_path, "alerts", "--format", "json"))
-    replayed = dif_alerts(
-        catmon(tmp_path, "replay", "responses.csv", "-c", "config.yaml", "--format", "json")
-    )
+    for _ in range(2):
+        assert run_once(Core(load(config), Requests(), replica=False)) == {}
+    stored = dif_alerts("alerts", "-c", config)
+    replayed = dif_alerts("replay", tmp_path / "responses.csv", "-c", config)
     assert stored == replayed == [(item, first_check, "firing")]

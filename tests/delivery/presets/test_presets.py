@@ -15,7 +15,8 @@ from monitor.delivery.items import configured_items
 from monitor.delivery.presets import response_query
 from monitor.delivery.source import Source
 from monitor.model.errors import InputError
-from tests.in_process import START, catmon, fill
+from tests.in_process import catmon
+from tests.sources import START, fill
 
 
 def responses(url, start=None, **source):
