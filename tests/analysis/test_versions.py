@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -143,3 +144,10 @@ def test_a_source_that_names_only_revisions_gets_a_new_baseline_for_each():
 def test_the_one_item_without_a_version_gets_a_new_baseline_with_its_first():
     run = Monitoring.of().run(2, lambda batch: versioned(first(batch), "", items=[ITEM])).run(1, first)
     assert run.state.item_id[60:] == (ITEM,)
+
+
+def test_a_stored_state_that_names_no_doubted_versions_has_none():
+    state = Monitoring.of().run(1, first).run(1, second).state
+    stored = json.loads(dump(state))
+    del stored["state"]["doubted"]
+    assert dump(load(json.dumps(stored))) == dump(state)
