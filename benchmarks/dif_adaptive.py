@@ -83,8 +83,8 @@ def power(scenario, generators):
         ),
         "the same, unpurified": share([r.flagged for moved, r in plain if moved]),
         "Other items that alert": share([r.flagged for r in clean]),
-        "Their mean delta, purified": f"{np.mean([r.delta for r in clean]):+.2f}",
-        "Their mean delta, unpurified": f"{np.mean([r.delta for moved, r in plain if not moved]):+.2f}",
+        "Their median delta, purified": f"{np.median([r.delta for r in clean]):+.2f}",
+        "Their median delta, unpurified": f"{np.median([r.delta for moved, r in plain if not moved]):+.2f}",
     }
 
 
