@@ -27,6 +27,7 @@ def cut_batches(source: Source, attempts: pl.DataFrame, *, size: int, bank: Bank
     so a restart cuts the same ones.
     Nothing follows a cut that is wrong throughout.
     """
+    attempts = attempts.rechunk()
     stream = _Stream(source.pages(attempts))
     while (rows := stream.take(size)) is not None:
         rejected = []

@@ -87,14 +87,17 @@ class Source:
             runs = frame["attempt_id"].rle().struct.unnest()  # an attempt's rows tend to lie together
             lines = np.array([line_of.get(id_, -1) for id_ in runs["value"].to_list()], dtype=np.int32)
             line = np.repeat(lines, runs["len"].to_numpy())
-            frame = frame.with_columns(attempt_id=line, finished_at=timed)
+            frame = frame.drop("attempt_id").hstack(
+                [pl.Series("attempt_id", line), pl.Series("finished_at", np.full(len(line), timed))]
+            )
             return frame if lines.min() >= 0 else frame.filter(line >= 0)
 
         frames = (numbered(frame, timed) for timed, scan in scans for frame in scan if len(frame))
         for page in paged(frames, lambda frame: page_of.take(frame["attempt_id"].to_numpy())):
             line = page["attempt_id"].to_numpy()
             whole = np.bincount(line[page["finished_at"].to_numpy()], minlength=len(rows)) == rows
-            page = page.filter(whole[line])
+            if not whole[line].all():
+                page = page.filter(whole[line])
             if not page["attempt_id"].is_sorted():
                 page = page.sort("attempt_id")
             yield page.with_columns(attempts["finished_at"].gather(page["attempt_id"]))

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import polars as pl
@@ -21,13 +22,13 @@ from monitor.model.health import BankHealth
 from monitor.service import journal
 from monitor.service.books import Books
 from monitor.service.faults import Watch
+from monitor.service.runs import Runs
 from monitor.service.survey import Reach, Survey, reach, survey
 from monitor.store.commit import Analysed
 from monitor.store.locks import LockLostError
 
 _REST_FACTOR = 4  # so that looking for attempts takes at most a fifth of the source's time
 _LONGEST_REST = 300
-_RUN_BATCHES, _RUN_RESPONSES = 10, 500_000  # after which a run of batches is committed
 
 
 class Poller:
@@ -94,18 +95,10 @@ class Poller:
         left = found.waiting
         # A sweep looks at attempts that are not yet due too, so that a wrong source is known at once.
         if batches_due or sweep or row["halted"]:
-            done = [ready.clear()]
-            for run in _runs(self._cuts(source, ready, with_polytomous(self._bank, row["polytomous"]))):
-                aged = may_be_partial and _oldest(run[-1].counted, "finished_at") <= overdue
-                short = None if aged or len(run[-1].counted) == settings.batch_size else run.pop()
-                if run:
-                    self._count(run, found.waiting)
-                    done += [lines for cut in run for lines in (cut.counted, cut.set_aside)]
-                if short and batches_due and len(short.set_aside):  # or a batch would seem due for ever
-                    self._books.enter_set_aside(short)
-                    self._journal.set_aside(short.checked.rejected)
-                    done.append(short.set_aside)
-            left = left.join(pl.concat(done), on="attempt_id", how="anti")
+            cuts = self._cuts(source, ready, with_polytomous(self._bank, row["polytomous"]))
+            partial_until = overdue if may_be_partial else -math.inf
+            done = self._take_up(cuts, found.waiting, partial_until, batch_was_due=batches_due > 0)
+            left = left.join(pl.concat([ready.clear(), *done]), on="attempt_id", how="anti")
         again = bool(found.beyond) and len(left) < len(found.waiting)
         with self._watch.stage("commit"):
             self._books.update(catching_up=again, halted=None, **_pending(left, found))
@@ -155,7 +148,24 @@ class Poller:
             started, unseen = time.monotonic(), unseen - len(cut.counted) - len(cut.set_aside)
             yield cut
 
-    def _count(self, cuts: Sequence[Cut], waiting: pl.DataFrame) -> None:
+    def _take_up(
+        self, cuts: Iterator[Cut], waiting: pl.DataFrame, partial_until: float, *, batch_was_due: bool
+    ) -> Iterator[pl.DataFrame]:
+        """Count full batches, and a short one that began by `partial_until`. Gives the lines dealt with."""
+        with ThreadPoolExecutor(1) as pool:
+            for run in (runs := Runs(cuts, pool)):
+                last = run[-1].counted
+                due = len(last) == self._settings.batch_size or _oldest(last, "finished_at") <= partial_until
+                short = None if due else run.pop()
+                if run:
+                    self._count(run, waiting, meanwhile=runs.prepare)
+                    yield from (lines for cut in run for lines in (cut.counted, cut.set_aside))
+                if short and batch_was_due and len(short.set_aside):  # or one would seem due for ever
+                    self._books.enter_set_aside(short)
+                    self._journal.set_aside(short.checked.rejected)
+                    yield short.set_aside
+
+    def _count(self, cuts: Sequence[Cut], waiting: pl.DataFrame, *, meanwhile: Callable[[], None]) -> None:
         times = waiting["finished_at"]
         following = times.search_sorted(cuts[-1].counted["finished_at"][-1], side="right")
         saved = None
@@ -166,6 +176,7 @@ class Poller:
                     outcome = step(state, cut.checked.batch, self._settings)
                     run.append(Analysed.of(cut.checked.batch, outcome, self._settings, now=time.time()))
                 state = outcome.state
+            meanwhile()
             with self._watch.stage("commit"):
                 saved = self._books.enter_batches(
                     cuts, run, state, oldest_pending_at=times[min(following, len(times) - 1)]
@@ -176,24 +187,6 @@ class Poller:
 
     def _rest(self, busy_seconds: float) -> None:
         self.rest_until = time.monotonic() + min(_REST_FACTOR * busy_seconds, _LONGEST_REST)
-
-
-def _runs(cuts: Iterator[Cut]) -> Iterator[list[Cut]]:
-    """The batches that share a transaction, and so one write of the state: one, then two, four and more."""
-    run: list[Cut] = []
-    most = 1
-    try:
-        for cut in cuts:
-            run.append(cut)
-            if len(run) == most or sum(len(c.checked.batch.responses) for c in run) >= _RUN_RESPONSES:
-                yield run
-                run, most = [], min(2 * most, _RUN_BATCHES)
-    except SourceError:
-        if run:  # the batches before a fault still count
-            yield run
-        raise
-    if run:
-        yield run
 
 
 def _oldest(attempts: pl.DataFrame, column: str) -> float:

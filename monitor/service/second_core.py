@@ -1,5 +1,6 @@
 """A second process for the DIF checks of a long backlog. On a thread they would hold up the batches."""
 
+import gc
 import os
 import pickle
 import subprocess
@@ -9,10 +10,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
-
 Result = TypeVar("Result")
 _IDLE_SECONDS = 60
+_ENVIRONMENT = {
+    **dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),  # more would take the batches' core
+    # Each check frees large arrays that the next one needs again: glibc is to keep them.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+}
 
 
 class SecondCore:
@@ -29,7 +34,7 @@ class SecondCore:
                 self._end()
                 self._process = subprocess.Popen(
                     [sys.executable, "-P", "-m", __name__],  # -P: import nothing from the working directory
-                    env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                    env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,  # after an error the parent does the work, and reports it
@@ -69,9 +74,11 @@ class SecondCore:
 
 
 def _serve() -> None:
+    gc.disable()
     import monitor.analysis.dif.check  # noqa: F401  (before the first check comes)
 
-    threadpool_limits(1, user_api="blas")
+    gc.freeze()
+    gc.enable()
     while True:
         idle = threading.Timer(_IDLE_SECONDS, os._exit, [0])
         idle.daemon = True
