@@ -30,8 +30,8 @@ def source_engine(settings: SourceSettings) -> Engine:
         def connect() -> sqlite3.Connection:
             if not path.is_file():
                 raise SourceError("source_down", f"{path} does not exist; check source.url")
-            wait = min(seconds, _SQLITE_BUSY_SECONDS)
-            return sqlite3.connect(f"file:{quote(str(path))}?mode=ro", uri=True, timeout=wait)
+            uri, wait = sqlite_access(settings)
+            return sqlite3.connect(uri, uri=True, timeout=wait)
 
         return make_engine(url, creator=connect, poolclass=NullPool)
 
@@ -47,6 +47,12 @@ def source_engine(settings: SourceSettings) -> Engine:
             connection.exec_driver_sql(statement)
 
     return engine
+
+
+def sqlite_access(settings: SourceSettings) -> tuple[str, float]:
+    """An SQLite source's read-only URI, and the seconds to wait for its writers."""
+    uri = f"file:{quote(str(sqlite_path(as_url(settings.url))))}?mode=ro"
+    return uri, min(settings.timeout.total_seconds(), _SQLITE_BUSY_SECONDS)
 
 
 def _restrictions(dialect: Any, seconds: float) -> list[str]:

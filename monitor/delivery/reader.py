@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 from sqlalchemy import Connection, Executable, Select
@@ -11,10 +11,12 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config.database import describe_error
 from monitor.config.source import SourceSettings
-from monitor.delivery.connection import SourceError, source_engine
+from monitor.delivery.connection import SourceError, source_engine, sqlite_access
 from monitor.delivery.relay import Relay
+from monitor.delivery.sqlite_apart import read_apart
 from monitor.delivery.values import as_frame, let_all_values_through
 
+Size = Literal["small", "unknown", "large"]
 _CHUNK_ROWS = 20_000
 _BULK_CHUNKS = 5
 _CANCEL_SECONDS = (
@@ -28,18 +30,18 @@ class Reader:
     def __init__(self, settings: SourceSettings, *, stopping: Callable[[], bool] = lambda: False) -> None:
         self.engine = source_engine(settings)
         self._timeout = settings.timeout.total_seconds()
-        self._stopping = stopping
+        self._settings, self._stopping = settings, stopping
 
-    def frames(self, statement: Executable, *, ahead: int = 2, bulk: bool = False) -> Relay[pl.DataFrame]:
+    def frames(self, statement: Executable, *, ahead: int = 2, size: Size = "small") -> Relay[pl.DataFrame]:
         """The result in pieces, of which so many are read before they are asked for.
 
-        The first piece may be empty, and a column's type may differ between pieces. `bulk` gives
-        pieces of about 100,000 rows, and perhaps none for an empty result.
+        A column's type may differ between pieces. A small result's first piece may be empty; any other
+        comes in pieces of about 100,000 rows, and in none if it is empty.
         """
         return Relay(
-            self._fetch(statement, bulk),
+            self._fetch(statement, size),
             ahead=ahead,
-            timeout=self._timeout + bulk * _CANCEL_SECONDS,
+            timeout=self._timeout + (size != "small") * _CANCEL_SECONDS,
             on_timeout=self._silence(),
             stopping=self._stopping,
         )
@@ -53,30 +55,36 @@ class Reader:
             "source_timeout", f"the source was silent for {self._timeout:g} s (source.timeout)"
         )
 
-    def _fetch(self, statement: Executable, bulk: bool) -> Generator[pl.DataFrame, None, None]:
+    def _fetch(self, statement: Executable, size: Size) -> Generator[pl.DataFrame, None, None]:
         try:
             with self.engine.connect() as connection:
-                if bulk and isinstance(statement, Select):
-                    yield from _bulk_frames(connection, statement, timeout=self._timeout)
-                else:
+                if size == "small" or not isinstance(statement, Select):
                     yield from _cursor_frames(connection, statement)
+                else:
+                    yield from self._bulk_frames(connection, statement, size)
         except TimeoutError:
             raise self._silence() from None
         except (SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
             message = describe_error(error, self.engine.url)
             raise SourceError(_cause(getattr(error, "orig", error)), f"the source: {message}") from None
 
+    def _bulk_frames(
+        self, connection: Connection, query: Select[*tuple[Any, ...]], size: Size
+    ) -> Iterator[pl.DataFrame]:
+        if self.engine.driver == "psycopg":
+            from monitor.delivery.copy_out import copy_frames, copy_schema
 
-def _bulk_frames(
-    connection: Connection, query: Select[*tuple[Any, ...]], *, timeout: float
-) -> Iterator[pl.DataFrame]:
-    if connection.engine.driver == "psycopg":
-        from monitor.delivery.copy_out import copy_frames, copy_schema
+            if schema := copy_schema(connection, query):
+                return copy_frames(connection, query, schema, timeout=self._timeout)
+        if self.engine.driver == "pysqlite" and size == "large":
+            compiled, (uri, wait) = query.compile(connection), sqlite_access(self._settings)
+            values = [compiled.params[name] for name in compiled.positiontup or ()]
+            pieces = read_apart(uri, str(compiled), values, busy_seconds=wait, rows=_CHUNK_ROWS)
+            return _joined((as_frame(piece.items()) for piece in pieces), self._timeout)
+        return _joined(_cursor_frames(connection, query), self._timeout)
 
-        if schema := copy_schema(connection, query):
-            yield from copy_frames(connection, query, schema, timeout=timeout)
-            return
-    frames = _cursor_frames(connection, query)
+
+def _joined(frames: Iterator[pl.DataFrame], timeout: float) -> Iterator[pl.DataFrame]:
     for first in frames:
         several, due = [first], time.monotonic() + timeout / 10  # or a slow source would seem silent
         while (
@@ -96,9 +104,10 @@ def _cursor_frames(connection: Connection, statement: Executable) -> Iterator[pl
     rows: Sequence[Any] = [tuple(row) for row in result.fetchmany(1)]
     if rows:
         rows = [*rows, *cursor.fetchmany(_CHUNK_ROWS)]
-    yield as_frame(rows, names)
-    while rows and (rows := cursor.fetchmany(_CHUNK_ROWS)):
-        yield as_frame(rows, names)
+    while True:
+        yield as_frame([(name, [row[n] for row in rows]) for n, name in enumerate(names)])
+        if not rows or not (rows := cursor.fetchmany(_CHUNK_ROWS)):
+            return
 
 
 def _cause(error: BaseException) -> str:

@@ -12,7 +12,7 @@ from monitor.config.source import SourceSettings
 from monitor.delivery.census import CENSUS, in_order, read_census
 from monitor.delivery.layout import Condition
 from monitor.delivery.probe import find_layout
-from monitor.delivery.reader import Reader
+from monitor.delivery.reader import Reader, Size
 from monitor.delivery.relay import Relay
 from monitor.delivery.spool import paged
 from monitor.delivery.times import unix_seconds
@@ -54,7 +54,7 @@ class Source:
         )
         yield pl.DataFrame(schema=CENSUS)
         for condition in self._around(start, stop):
-            for piece in self._reader.frames(self._layout.census(condition), bulk=True):
+            for piece in self._reader.frames(self._layout.census(condition), size="unknown"):
                 if len(piece):
                     yield read_census(piece, self.settings.timezone).filter(inside | finished.is_null())
 
@@ -63,9 +63,8 @@ class Source:
         return in_order(pl.concat(self.census(start, stop)))
 
     def read_ahead(self) -> None:
-        """Begin to fetch every row, for the next call of `pages`, while a server works on a census."""
-        if self._layout.dialect != "sqlite":  # in one process, the two would only wait for each other
-            self._begun = list(self._scans(self._around(self.settings.start, None), None, _PIECES_AHEAD))
+        """Begin to fetch every row, for the next call of `pages`, while the database works on a census."""
+        self._begun = list(self._scans(self._around(self.settings.start, None), None, _PIECES_AHEAD))
 
     def pages(self, attempts: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """The rows of these lines of a census, in their order, as whole attempts.
@@ -117,8 +116,9 @@ class Source:
         self, conditions: Sequence[Condition], ids: Sequence[str] | None, ahead: int = 2
     ) -> Iterator[tuple[bool, Relay[pl.DataFrame]]]:
         """With whether their rows have a time. A finished attempt's rows that have none belong to it too."""
+        size: Size = "large" if ids is None else "unknown"
         for condition in conditions:
-            yield True, self._reader.frames(self._layout.rows(condition, ids), ahead=ahead, bulk=True)
+            yield True, self._reader.frames(self._layout.rows(condition, ids), ahead=ahead, size=size)
         yield False, self._reader.frames(self._layout.rows(self._layout.untimed(), ids))
 
     def _around(self, start: float | None, stop: float | None) -> list[Condition]:

@@ -1,6 +1,6 @@
 """Turns a driver's rows into columns, whatever odd values they hold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -25,9 +25,9 @@ def let_all_values_through(driver: str, connection: Any) -> None:
             _load_infinity_as(connection, name, never)
 
 
-def as_frame(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> pl.DataFrame:
+def as_frame(columns: Iterable[tuple[str, list[Any]]]) -> pl.DataFrame:
     """A column of mixed or unusual types becomes text."""
-    return pl.DataFrame([_as_series(name, [row[n] for row in rows]) for n, name in enumerate(names)])
+    return pl.DataFrame([_as_series(name, values) for name, values in columns])
 
 
 def _as_series(name: str, values: list[Any]) -> pl.Series:

@@ -1,5 +1,8 @@
-"""PostgreSQL's COPY gives what its cursor gives, and fails as cleanly."""
+"""The fast ways of reading give what a cursor gives, and fail as cleanly."""
 
+import os
+import signal
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -37,7 +40,9 @@ def query(text):
 
 
 def read(url, text, *, bulk=True, timeout=60):
-    pieces = Reader(SourceSettings(url=url, timeout=f"{timeout}s")).frames(query(text), bulk=bulk)
+    pieces = Reader(SourceSettings(url=url, timeout=f"{timeout}s")).frames(
+        query(text), size="large" if bulk else "small"
+    )
     return concat(pieces, how="vertical_relaxed")
 
 
@@ -118,3 +123,39 @@ def test_a_statement_ends_with_the_process_that_sent_it(url):
         finally:
             process.kill()
     wait_until(lambda: not sleeping(url))
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    sqlite3.connect(path := tmp_path / "a bé.db").close()
+    return f"sqlite:///{path}"
+
+
+COUNTED = "WITH RECURSIVE t(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t WHERE n < {}) SELECT n, {} FROM t"
+
+
+def test_sqlite_gives_the_same_to_a_process_of_its_own(sqlite_url):
+    odd = (
+        "iif(n % 2, n, 'é' || char(0)) AS mixed, n / 7.0 AS real, CAST(x'ff41' AS text) AS bad, NULL AS none"
+    )
+    text = COUNTED.format(45_000, odd)
+    assert read(sqlite_url, text).equals(read(sqlite_url, text, bulk=False))
+
+
+def test_an_error_in_that_process_is_not_taken_for_the_end(sqlite_url):
+    with pytest.raises(SourceError, match="integer overflow") as raised:
+        read(sqlite_url, COUNTED.format(45_000, "abs(-9223372036854775807 - (n = 44000)) AS size"))
+    assert raised.value.cause == "source_schema"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_end_of_that_process_is_not_taken_for_the_end(sqlite_url):
+    pieces = Reader(SourceSettings(url=sqlite_url)).frames(query(COUNTED.format(10**9, "1")), size="large")
+    next(pieces)
+    children = [
+        pid for path in Path("/proc/self/task").glob("*/children") for pid in path.read_text().split()
+    ]
+    (reader,) = [pid for pid in children if b"sqlite_apart" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+    os.kill(int(reader), signal.SIGKILL)
+    with pytest.raises(SourceError, match="was ended"):
+        list(pieces)
