@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -76,14 +76,23 @@ def run_once(site: Site) -> tuple[float, float]:
     return timed(site.command("run", "--once"))
 
 
+_BARE_FETCH = """
+import importlib, sys, time
+cursor = importlib.import_module(sys.argv[1]).connect(sys.argv[2]).cursor()
+started = time.perf_counter()
+cursor.execute("SELECT * FROM responses")
+while cursor.fetchmany(10_000):
+    pass
+print(time.perf_counter() - started)
+"""
+
+
 def bare_fetch(site: Site) -> float:
-    """The driver's best: every row once, in no order, in pieces that are thrown away."""
-    with closing(site.source.raw_connection()) as connection:
-        started, cursor = time.perf_counter(), connection.cursor()
-        cursor.execute("SELECT * FROM responses")
-        while cursor.fetchmany(10_000):
-            pass
-        return time.perf_counter() - started
+    """The driver's best: in a process with nothing else, every row once, in pieces that are thrown away."""
+    url = site.source.url
+    address = url.set(drivername="postgresql").render_as_string(hide_password=False)
+    arguments = ("sqlite3", url.database) if url.drivername == "sqlite" else ("psycopg", address)
+    return float(subprocess.check_output([sys.executable, "-c", _BARE_FETCH, *arguments]))
 
 
 def backlog(folder: Path, kind: str = "sqlite", seed: str = "7") -> None:
