@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -98,31 +98,34 @@ def bare_fetch(site: Site) -> float:
 def backlog(folder: Path, kind: str = "sqlite", seed: str = "7") -> None:
     """Medians of several rounds, since a shared machine's speed changes from minute to minute."""
     test = programme(int(seed))
-    with ExitStack() as stack:
-        urls = {}
-        if kind == "postgresql":
-            server = stack.enter_context(running(PostgreSQL))
-            urls = {"url": server.fresh_database()}
-        site = make_site(folder, test, indexed=kind != "sqlite-unindexed", **urls)
-        for first in range(1, 101, 20):
-            deliver(site, test, range(first, first + 20))
-        site.sql("ANALYZE")
-        print("| source and state | DIF checks | bare fetch | `run --once` | ratio (range) | peak memory |")
-        print("|---|---|---|---|---|---|")
-        for dif in (None, DIF):
+    print("| source and state | bank | bare fetch | `run --once` | ratio (range) | peak memory |")
+    print("|---|---|---|---|---|---|")
+    with running(PostgreSQL) if kind == "postgresql" else nullcontext() as server:
+        for bank, before in (("new", 0), ("resumed", 10)):
+            url = server and server.fresh_database()
+            site = make_site(folder / bank, test, indexed=kind != "sqlite-unindexed", url=url, dif=DIF)
+            states = [server.fresh_database() if server else f"sqlite:///{n}.db" for n in range(ROUNDS)]
+            if before:
+                deliver(site, test, range(1, before + 1))
+                for state in states:
+                    _run_on(site, state)
+            for first in range(before + 1, before + 101, 20):
+                deliver(site, test, range(first, first + 20))
+            site.sql("ANALYZE")
             rounds = []
-            for number in range(ROUNDS):
-                site.bank["dif"] = dif
-                site.config["state"]["url"] = (
-                    server.fresh_database() if urls else f"sqlite:///{bool(dif)}-{number}.db"
-                )
-                site.save()
-                rounds.append((min(bare_fetch(site) for _ in range(2)), *run_once(site)))
-                assert site.status()["responses"] == 3_000_000
+            for state in states:
+                fetch = min(bare_fetch(site) for _ in range(2)) * 100 / (100 + before)
+                rounds.append((fetch, *_run_on(site, state)))
+                assert site.status()["responses"] == 30_000 * (100 + before)
             (fetch, seconds, megabytes), ratios = np.median(rounds, axis=0), [b / a for a, b, _ in rounds]
             ratio = f"{np.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
-            figures = f"{fetch:.2f} s | {seconds:.2f} s | {ratio} | {megabytes:.0f} MB"
-            print(f"| {kind} | {'10' if dif else 'none'} | {figures} |")
+            print(f"| {kind} | {bank} | {fetch:.2f} s | {seconds:.2f} s | {ratio} | {megabytes:.0f} MB |")
+
+
+def _run_on(site: Site, state: str) -> tuple[float, float]:
+    site.config["state"]["url"] = state
+    site.save()
+    return run_once(site)
 
 
 def flat(folder: Path, batches: str = "2000") -> None:

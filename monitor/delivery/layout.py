@@ -86,6 +86,11 @@ class Layout:
         )
         return query if attempt_ids is None else query.where(self._attempt_id().in_(attempt_ids))
 
+    def count(self, condition: Condition, most: int) -> sa.Executable:
+        """The number of rows, which the database stops counting at `most`."""
+        rows = sa.select(self.columns["finished_at"]).select_from(self.relation).where(condition).limit(most)
+        return sa.select(sa.func.count().label("result")).select_from(rows.subquery("counted"))
+
     def aggregate(self, value: sa.ColumnElement[Any], condition: Condition) -> sa.Executable:
         return sa.select(value.label("result")).select_from(self.relation).where(condition)
 

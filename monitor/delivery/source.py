@@ -20,7 +20,8 @@ from monitor.delivery.times import unix_seconds
 LONGEST_ATTEMPT = 86400.0  # seconds by which the rows of one attempt may disagree on its finish time
 
 _ROUNDING = 10_000  # seconds by which a server may round a time that it keeps in single precision
-_PAGE_ROWS = 300_000
+_USUAL_ATTEMPT = 4 * 3600
+_PAGE_ROWS = _BACKLOG_ROWS = 300_000
 _MOST_NAMED = 5_000  # up to this many attempts are asked for by id; more, by their period alone
 _PIECES_AHEAD = 30  # about four million rows
 
@@ -39,6 +40,7 @@ class Source:
         self._reader = Reader(settings, stopping=stopping)
         self._layout = find_layout(self._reader, settings, groups)
         self._begun: list[tuple[bool, Relay[pl.DataFrame]]] = []
+        self._begun_from: float | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -62,9 +64,13 @@ class Source:
         """The census of a period, whole and in order."""
         return in_order(pl.concat(self.census(start, stop)))
 
-    def read_ahead(self) -> None:
-        """Begin to fetch every row, for the next call of `pages`, while the database works on a census."""
-        self._begun = list(self._scans(self._around(self.settings.start, None), None, _PIECES_AHEAD))
+    def read_ahead(self, since: float | None) -> None:
+        """If a backlog follows this time, fetch it for `pages` while the database works on a census."""
+        since = self.settings.start if since is None else since
+        counts = (self._layout.count(part, _BACKLOG_ROWS) for part in self._layout.between(since, None))
+        if any(self._reader.frame(count).item() == _BACKLOG_ROWS for count in counts):
+            self._begun_from = None if since is None else since - _ROUNDING - _USUAL_ATTEMPT
+            self._begun = list(self._scans(self._layout.between(self._begun_from, None), None, _PIECES_AHEAD))
 
     def pages(self, attempts: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """The rows of these lines of a census, in their order, as whole attempts.
@@ -80,6 +86,8 @@ class Source:
         ids = list(line_of) if len(attempts) <= _MOST_NAMED else None
         start, stop = attempts.select(pl.min("first_at"), pl.max("finished_at")).row(0)
         period = self._layout.between(start - _ROUNDING, stop + _ROUNDING)
+        if self._begun_from is not None and start - _ROUNDING < self._begun_from:
+            self._begun = []  # an attempt that came late, or took long, is not among them
         scans, self._begun = self._begun or self._scans(period, ids), []
 
         def numbered(frame: pl.DataFrame, timed: bool) -> pl.DataFrame:

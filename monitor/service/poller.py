@@ -112,8 +112,9 @@ class Poller:
         settings, asked = self._settings, time.monotonic()
         with self._watch.stage("sweep" if sweep else "fetch"):
             source = Source(settings.source, settings.columns, stopping=self._stopping)
-            if self._is_first and not row["batches"]:
-                source.read_ahead()  # a new bank needs every row, whatever the census says
+            if self._is_first:  # a backlog is what a new bank or a stopped daemon finds
+                known = (row["newest_finished_at"], row["look_from"])
+                source.read_ahead(min((time for time in known if time is not None), default=None))
             self._is_first = False
             window = reach(source, row, sweep=sweep, now=now)
             found = survey(source, window, self._books.entries, now=now)

@@ -14,12 +14,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from monitor.delivery import source
 from monitor.service import dif_job
 from monitor.service.second_core import SecondCore
 from monitor.simulation.programme import Group, Programme, Shift
 from monitor.simulation.rows import response_frame
 from tests.servers import wait_until
-from tests.sites import BANK, HOUR, LEAKED, T0, Site, attempt, leaking
+from tests.sites import BANK, DAY, HOUR, LEAKED, LENGTH, T0, Site, attempt, attempts, leaking
 
 SIZE = 200
 
@@ -55,6 +56,29 @@ def test_the_batches_before_a_source_goes_wrong_are_counted(tmp_path):
     site.add(*batches[:5], [row | {"score": row["score"] + 1} for row in batches[5]])
     assert "coded 1, 2" in site.once()["nursing"]
     assert site.status()["batches"] == 5
+
+
+@pytest.mark.parametrize("times", ["unix", "timestamp", "iso-offsets", "mixed-text"])
+def test_rows_read_ahead_count_once_and_late_ones_are_fetched_after_all(
+    tmp_path, monkeypatch, source_url, times
+):
+    monkeypatch.setattr(source, "_BACKLOG_ROWS", 20 * LENGTH)
+    scans, by_period = source.Source._scans, []
+    monkeypatch.setattr(
+        source.Source,
+        "_scans",
+        lambda self, conditions, ids, *rest: by_period.append(not ids) or scans(self, conditions, ids, *rest),
+    )
+    query = "SELECT * FROM responses WHERE item_id <> ':a%'"
+    site = Site(tmp_path, url=source_url, times=times, source={"query": query})
+    site.add(attempts(range(30)))
+    assert site.counted() == (3, 30, 30 * LENGTH)
+    site.add(attempts(range(30, 59), T0 + HOUR), attempt(59, T0 + HOUR, finished_at=T0 - HOUR))
+    assert site.counted() == (6, 60, 60 * LENGTH)
+    assert by_period == [True, True]
+    site.add(attempts(range(60, 89), T0 + DAY), attempt(89, T0 - 9 * DAY))
+    assert site.counted() == (9, 90, 90 * LENGTH)
+    assert by_period[2:] == [True, False]
 
 
 def test_dif_checks_give_the_same_in_the_second_process(tmp_path, monkeypatch):
