@@ -4,9 +4,10 @@ import itertools
 import multiprocessing
 import random
 import signal
-import time
+from contextlib import contextmanager
 
 import pytest
+from sqlalchemy import Engine, event
 
 from monitor.config.load import load
 from monitor.service.core import Core, run_once
@@ -17,6 +18,7 @@ from tests.servers import wait_until
 from tests.sites import HOUR, LEAKED, T0, Site, attempt, leaking
 
 BATCHES, SIZE = 12, 200
+STEPS = ("before_cursor_execute", "commit")
 
 
 def make_site(folder, **options):
@@ -27,28 +29,40 @@ def all_rows():
     return [*leaking(BATCHES), *(attempt(f"bad{n}", T0 + n * HOUR, score=9) for n in (2, 5))]
 
 
+@contextmanager
+def at_each_step(call):
+    """A step is a statement or a commit, on any database."""
+    for name in STEPS:
+        event.listen(Engine, name, call)
+    yield
+    for name in STEPS:
+        event.remove(Engine, name, call)
+
+
 @pytest.fixture(scope="module")
 def calm(tmp_path_factory):
     site = make_site(tmp_path_factory.mktemp("calm"))
     site.add(*all_rows())
-    started = time.monotonic()
-    site.once()
-    site.seconds = time.monotonic() - started
+    steps = itertools.count()
+    with at_each_step(lambda *_: next(steps)):
+        site.once()
+    site.steps = next(steps)
     assert (LEAKED, "disclosed") in [(row["item_id"], row["kind"]) for row in site.rows("alerts")]
     return site
 
 
-def run_in_child(path, started):
-    started.close()
-    assert run_once(Core(load(path), Requests(), replica=False)) == {}
+def run_in_child(path, step, reached):
+    steps = itertools.count()
+    with at_each_step(lambda *_: next(steps) == step and reached.close()):
+        assert run_once(Core(load(path), Requests(), replica=False)) == {}
 
 
-def launch(site):
-    """A run in a process that has its imports done, so that a kill lands in the work."""
+def launch(site, step=0):
+    """A run in a process of its own, once it has come to this step or to its end."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["tests.service.test_crashes", "alembic.command"])
     ours, theirs = context.Pipe()
-    process = context.Process(target=run_in_child, args=(site.path, theirs))
+    process = context.Process(target=run_in_child, args=(site.path, step, theirs))
     process.start()
     theirs.close()
     ours.poll(60)
@@ -61,9 +75,9 @@ def test_fifty_kills_at_random_moments_change_nothing(tmp_path, calm):
         site = make_site(tmp_path / str(number))
         site.add(*all_rows())
         for tries in itertools.count():
-            process = launch(site)
-            # The span grows, so that a machine that has slowed down still gets to the end.
-            process.join(rng.uniform(0, calm.seconds * (0.4 + tries / 20)))
+            # Steps spread the kills over the run however busy the machine is. The span grows until it ends.
+            process = launch(site, rng.randrange(calm.steps * (8 + tries) // 20))
+            process.join(rng.uniform(0, 0.005))
             process.kill()
             process.join()
             if process.exitcode == 0:
