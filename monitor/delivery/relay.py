@@ -31,10 +31,15 @@ class Relay(Generic[Piece]):
     ) -> None:
         self._queue: queue.Queue[Piece | Exception] = queue.Queue(ahead)
         self._timeout, self._on_timeout, self._stopping = timeout, on_timeout, stopping
-        abandoned = threading.Event()
-        self._abandon = weakref.finalize(self, abandoned.set)
-        work = (pieces, self._queue, abandoned, timeout)
+        self._abandoned = threading.Event()
+        self._abandon = weakref.finalize(self, self._abandoned.set)
+        work = (pieces, self._queue, self._abandoned, timeout)
         threading.Thread(target=_produce, args=work, name="source", daemon=True).start()
+
+    @property
+    def abandoned(self) -> bool:
+        """Whether either side has given up. The thread does if no piece is taken for `timeout`."""
+        return self._abandoned.is_set()
 
     def __iter__(self) -> Self:
         return self
@@ -62,6 +67,7 @@ def _produce(
             with suppress(queue.Full):
                 out.put(piece, timeout=_GLANCE_SECONDS)
                 return True
+        abandoned.set()
         return False
 
     try:

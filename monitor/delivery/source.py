@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ _PAGE_ROWS = _BACKLOG_ROWS = 300_000
 _MOST_NAMED = 5_000  # up to this many attempts are asked for by id; more, by their period alone
 _PIECES_AHEAD = 30  # about four million rows
 
+Scan = Callable[[], Relay[pl.DataFrame]]
+
 
 class Source:
     """Making one looks at the database's columns, and raises SourceError if they will not do."""
@@ -39,7 +42,7 @@ class Source:
         self.settings, self.groups = settings, groups
         self._reader = Reader(settings, stopping=stopping)
         self._layout = find_layout(self._reader, settings, groups)
-        self._begun: list[tuple[bool, Relay[pl.DataFrame]]] = []
+        self._begun: list[tuple[bool, Scan]] = []
         self._begun_from: float | None = None
 
     @property
@@ -70,7 +73,8 @@ class Source:
         counts = (self._layout.count(part, _BACKLOG_ROWS) for part in self._layout.between(since, None))
         if any(self._reader.frame(count).item() == _BACKLOG_ROWS for count in counts):
             self._begun_from = None if since is None else since - _ROUNDING - _USUAL_ATTEMPT
-            self._begun = list(self._scans(self._layout.between(self._begun_from, None), None, _PIECES_AHEAD))
+            scans = self._scans(self._layout.between(self._begun_from, None), None, _PIECES_AHEAD)
+            self._begun = [(timed, _begun_now(scan)) for timed, scan in scans]
 
     def pages(self, attempts: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """The rows of these lines of a census, in their order, as whole attempts.
@@ -99,7 +103,7 @@ class Source:
             )
             return frame if lines.min() >= 0 else frame.filter(line >= 0)
 
-        frames = (numbered(frame, timed) for timed, scan in scans for frame in scan if len(frame))
+        frames = (numbered(frame, timed) for timed, scan in scans for frame in scan() if len(frame))
         for page in paged(frames, lambda frame: page_of.take(frame["attempt_id"].to_numpy())):
             line = page["attempt_id"].to_numpy()
             whole = np.bincount(line[page["finished_at"].to_numpy()], minlength=len(rows)) == rows
@@ -122,12 +126,13 @@ class Source:
 
     def _scans(
         self, conditions: Sequence[Condition], ids: Sequence[str] | None, ahead: int = 2
-    ) -> Iterator[tuple[bool, Relay[pl.DataFrame]]]:
+    ) -> Iterator[tuple[bool, Scan]]:
         """With whether their rows have a time. A finished attempt's rows that have none belong to it too."""
         size: Size = "large" if ids is None else "unknown"
+        frames, rows = self._reader.frames, self._layout.rows
         for condition in conditions:
-            yield True, self._reader.frames(self._layout.rows(condition, ids), ahead=ahead, size=size)
-        yield False, self._reader.frames(self._layout.rows(self._layout.untimed(), ids))
+            yield True, partial(frames, rows(condition, ids), ahead=ahead, size=size)
+        yield False, partial(frames, rows(self._layout.untimed(), ids))
 
     def _around(self, start: float | None, stop: float | None) -> list[Condition]:
         return self._layout.between(
@@ -137,3 +142,9 @@ class Source:
 
     def _aggregate(self, value: sa.ColumnElement[Any], condition: Condition) -> pl.Series:
         return self._reader.frame(self._layout.aggregate(value, condition)).to_series()
+
+
+def _begun_now(scan: Scan) -> Scan:
+    """A scan that waits too long to be taken lets go of the source, and then has to begin again."""
+    early = scan()
+    return lambda: scan() if early.abandoned else early

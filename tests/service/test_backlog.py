@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +16,7 @@ import numpy as np
 import pytest
 
 from monitor.delivery import source
-from monitor.service import dif_job
+from monitor.service import dif_job, poller
 from monitor.service.second_core import SecondCore
 from monitor.simulation.programme import Group, Programme, Shift
 from monitor.simulation.rows import response_frame
@@ -79,6 +80,21 @@ def test_rows_read_ahead_count_once_and_late_ones_are_fetched_after_all(
     site.add(attempts(range(60, 89), T0 + DAY), attempt(89, T0 - 9 * DAY))
     assert site.counted() == (9, 90, 90 * LENGTH)
     assert by_period[2:] == [True, False]
+
+
+def test_a_read_ahead_that_waited_too_long_for_the_census_is_begun_again(tmp_path, monkeypatch, source_url):
+    monkeypatch.setattr(source, "_BACKLOG_ROWS", 20 * LENGTH)
+    monkeypatch.setattr(source, "_PIECES_AHEAD", 1)
+    survey, others = poller.survey, set(threading.enumerate())
+
+    def slow_survey(*arguments, **options):
+        wait_until(lambda: all(thread.name != "source" for thread in set(threading.enumerate()) - others))
+        return survey(*arguments, **options)
+
+    monkeypatch.setattr(poller, "survey", slow_survey)
+    site = Site(tmp_path, url=source_url, source={"timeout": "3s"})
+    site.add(attempts(range(30)))
+    assert site.counted() == (3, 30, 30 * LENGTH)
 
 
 def test_dif_checks_give_the_same_in_the_second_process(tmp_path, monkeypatch):
