@@ -2,9 +2,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from monitor.config.load import load
-from monitor.service.core import Core, run_once
-from monitor.service.signals import Requests
 from monitor.simulation.banks import rasch_bank
 from monitor.simulation.programme import Group, Programme, Shift
 from monitor.simulation.rows import item_frame, response_frame
@@ -34,7 +31,7 @@ def test_run_once_raises_the_dif_alerts_of_a_replay(tmp_path, schedule, first_ch
     config = configure(tmp_path, batch_size=500, dif={"groups": BY_GROUP} | schedule)
 
     for _ in range(2):
-        assert run_once(Core(load(config), Requests(), replica=False)) == {}
+        catmon("run", "--once", "-c", config)
     stored = dif_alerts("alerts", "-c", config)
     replayed = dif_alerts("replay", tmp_path / "responses.csv", "-c", config)
     assert stored == replayed == [(item, first_check, "firing")]
