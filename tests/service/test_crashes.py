@@ -34,9 +34,11 @@ def at_each_step(call):
     """A step is a statement or a commit, on any database."""
     for name in STEPS:
         event.listen(Engine, name, call)
-    yield
-    for name in STEPS:
-        event.remove(Engine, name, call)
+    try:
+        yield
+    finally:
+        for name in STEPS:
+            event.remove(Engine, name, call)
 
 
 @pytest.fixture(scope="module")
