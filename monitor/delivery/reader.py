@@ -19,9 +19,7 @@ from monitor.delivery.values import as_frame, let_all_values_through
 Size = Literal["small", "unknown", "large"]
 _CHUNK_ROWS = 20_000
 _BULK_CHUNKS = 5
-_CANCEL_SECONDS = (
-    0.9  # for a COPY to be cancelled; a cursor is ended by the server a second after the timeout
-)
+_CANCEL_SECONDS = 0.9  # for a COPY to be cancelled; the server ends a cursor a second after the timeout
 
 
 class Reader:
