@@ -26,7 +26,7 @@ def admit(state: State, batch: Batch) -> tuple[State, Responses, Ints]:
         [row_of.get(key, state.newest[key[0]]) for key in keys], return_inverse=True
     )
     responses = replace(batch.responses, item=number[batch.responses.item], n_items=len(rows))
-    if state.doubted:
+    if len(state.newest) < len(state.item_id):
         state = succession.follow_use(state, rows, responses.counts)
     if state is not before and len(old := succession.superseded(before, state)):
         state = forget_evidence(state, old)  # their alerts end; one that is still given is watched afresh

@@ -214,8 +214,10 @@ class State:
     stray: float = 0.0  # the SD of live logits around the item file, beyond its own errors
     # Fading sums: the excess spread on the bank's harder side, its variance, and what one step would add.
     wander: Floats = field(default_factory=lambda: np.zeros(3))
-    # Versions that appeared last but seem older: each one's row, and how many batches in a row it has led.
+    # Later versions that seem older or were withdrawn: the row, and how many batches in a row it has led.
     doubted: tuple[tuple[int, int], ...] = ()
+    # Earlier versions: the row, and its responses since the newest was last given.
+    returning: tuple[tuple[int, int], ...] = ()
 
     @cached_property
     def newest(self) -> dict[str, int]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from monitor.analysis.changes import rebaseline
 from monitor.analysis.readings import readings
 from monitor.analysis.state import dump, load
 from monitor.simulation.programme import Leak, Shift
@@ -109,6 +110,65 @@ def test_a_new_version_ends_the_alerts_of_every_earlier_one():
     assert not run.now("disclosed")
 
 
+def test_after_a_rollback_the_earlier_version_is_shown_and_the_withdrawn_ones_warning_ends():
+    shifts = [Shift(ITEM, 6, 1.5), Shift(ITEM, 9, -1.5)]
+    run = Monitoring.of(shifts=shifts).run(2, first).run(6, second).run(2, first)
+    assert (run.reading(ITEM)["item_version"], ITEM in run.now("drift_harder")) == ("2", True)
+    run.state = load(dump(run.state))
+    run.run(1, first)
+    assert (run.reading(ITEM)["item_version"], ITEM in run.now("drift_harder")) == ("1", False)
+    assert run.run(8, first).is_quiet(but=[ITEM])
+    assert not run.ever("disclosed")
+
+
+def test_a_leak_after_a_rollback_is_paged_and_shown():
+    run = Monitoring.of(leaks=[Leak(ITEM, 9, 0.5)]).run(2, first).run(2, second).run(8, first)
+    assert run.reading(ITEM)["disclosure_probability"] > 0.9
+    assert run.reading(ITEM)["onset_batch"] == run.now("disclosed")[ITEM].evidence["onset_batch"]
+
+
+def test_a_rollback_keeps_the_evidence_against_the_version_that_returns():
+    run = Monitoring.of(leaks=[Leak(ITEM, 8, 0.5)]).run(2, first).run(1, second)
+    run.run(10, lambda batch: second(batch, slice(20)))
+    paged = run.first["disclosed", ITEM]
+    assert run.run(3, first).reading(ITEM)["item_version"] == "1"
+    assert run.reading(ITEM)["disclosure_probability"] > 0.9
+    assert run.reading(ITEM)["onset_batch"] <= paged
+
+
+def test_a_disclosed_version_gives_way_to_an_earlier_one_only_after_a_decision():
+    run = Monitoring.of(leaks=[Leak(ITEM, 7, 0.5)]).run(1, first).run(10, second)
+    run.programme = replace(run.programme, leaks=())
+    assert set(run.run(5, first).now("disclosed")) == {ITEM}
+    assert run.reading(ITEM)["item_version"] == "2"
+    run.state = rebaseline(run.state, [ITEM])
+    assert run.run(1, first).reading(ITEM)["item_version"] == "1"
+
+
+def test_late_uploads_that_look_like_a_rollback_hide_no_leak():
+    run = Monitoring.of(leaks=[Leak(ITEM, 11, 0.5)]).run(1, first).run(6, second).run(3, first)
+    assert run.reading(ITEM)["item_version"] == "1"
+    assert set(run.run(4, second).now("disclosed")) == {ITEM}
+    assert run.reading(ITEM)["disclosure_probability"] > 0.9
+
+
+def test_a_withdrawn_version_can_be_released_again():
+    run = Monitoring.of().run(2, first).run(2, second).run(3, first)
+    assert run.reading(ITEM)["item_version"] == "1"
+    assert run.run(3, second).reading(ITEM)["item_version"] == "2"
+    assert run.run(5, second).is_quiet()
+
+
+def test_two_versions_of_a_seldom_given_item_do_not_take_turns():
+    run = Monitoring.of(batch_size=8, selection="random").run(10, first)
+    shown = [
+        run.run(1, lambda batch: second(batch, slice(0, None, 2))).reading(ITEM)["item_version"]
+        for _ in range(150)
+    ]
+    assert shown == sorted(shown)
+    assert shown[-1] == "2"
+
+
 @pytest.mark.parametrize(("before", "after"), [("v9", "v10"), ("f3a9", "07bc"), ("final", "draft")])
 def test_any_other_name_is_a_new_version(before, after):
     run = leaked().run(1, lambda batch: versioned(batch, before))
@@ -146,8 +206,9 @@ def test_the_one_item_without_a_version_gets_a_new_baseline_with_its_first():
     assert run.state.item_id[60:] == (ITEM,)
 
 
-def test_a_stored_state_that_names_no_doubted_versions_has_none():
+@pytest.mark.parametrize("field", ["doubted", "returning"])
+def test_a_stored_state_that_names_no_rival_versions_has_none(field):
     state = Monitoring.of().run(1, first).run(1, second).state
     stored = json.loads(dump(state))
-    del stored["state"]["doubted"]
+    del stored["state"][field]
     assert dump(load(json.dumps(stored))) == dump(state)

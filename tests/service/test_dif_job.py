@@ -150,6 +150,17 @@ def test_a_backlog_and_a_replay_give_the_results_and_alerts_of_a_live_run(daemon
         ]
 
 
+def test_an_item_that_is_rolled_back_is_checked_in_the_version_that_is_given(daemon):
+    stream = [*batches(4, new_version_from=3), *list(batches(10))[4:]]
+    live, late = (daemon(every_batches=2, window_batches=4) for _ in range(2))
+    live.feed(stream, check=True)
+    late.feed(stream)
+    late.check()
+    assert live.alerts == late.alerts
+    assert live.alerts[-1] == (ITEM, 8, "firing")
+    assert live.read(dif_results.item_history, ITEM)[-1]["item_version"] == "1"
+
+
 def test_a_source_that_begins_to_name_versions_keeps_its_alerts_and_its_window(daemon):
     named = list(batches(6))
     stream = [replace(batch, item_version=[""] * 30) for batch in named[:3]] + named[3:]
