@@ -1,6 +1,9 @@
 """Turns the sequences that Python callers give into sparse responses."""
 
+import operator
+from collections import defaultdict
 from collections.abc import Sized
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -19,16 +22,16 @@ def encode(values: Any, *, name: str) -> tuple[Ints, tuple[str, ...]]:
         if values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() < 4 * len(values):
             return _encode_small_integers(values)
         values = values.tolist()
+    distinct: dict[Any, int] = defaultdict(count().__next__)
     try:
-        distinct = dict.fromkeys(values)
+        codes = np.fromiter(map(distinct.__getitem__, values), np.int32, len(values))
     except TypeError:
         raise _not_a_column(name) from None
-    for value in distinct:
-        if value is None or str(value) in ("", "<NA>") or value != value:
-            raise InputError(f"{name} has a missing value; every response needs one")
     texts: dict[str, int] = {}
-    number = {value: texts.setdefault(str(value), len(texts)) for value in distinct}
-    return np.fromiter(map(number.__getitem__, values), np.int32, len(values)), tuple(texts)
+    number = [texts.setdefault(str(value), len(texts)) for value in distinct]  # 7 and "7" are one id
+    if "" in texts or "<NA>" in texts or None in distinct or any(map(operator.ne, distinct, distinct)):
+        raise InputError(f"{name} has a missing value; every response needs one")
+    return np.array(number, np.int32).take(codes), tuple(texts)
 
 
 def encode_responses(attempt_id: Any, item_id: Any, score: Any) -> tuple[Responses, tuple[str, ...], Ints]:
