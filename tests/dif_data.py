@@ -3,8 +3,8 @@
 import numpy as np
 
 from monitor.model.batch import Batch, Labels
-from monitor.model.responses import Responses
 from monitor.simulation.dif_scenario import with_focal_group
+from tests.stepping import responses_of
 
 BY_GROUP = [{"column": "group", "reference": "R"}]
 
@@ -20,7 +20,6 @@ def scores_of(labels, *, n_items=20, shifts=None, seed=0):
 
 def batch_of(scores, **columns):
     """Items are named i0, i1 and so on. A score of -1 was not given, and a label of None is missing."""
-    attempt, item = np.nonzero(scores >= 0)
     n_attempts, n_items = scores.shape
     labels = {}
     for column, values in columns.items():
@@ -30,9 +29,7 @@ def batch_of(scores, **columns):
         attempt_id=[f"attempt-{n}" for n in range(n_attempts)],
         item_id=[f"i{n}" for n in range(n_items)],
         item_version=[""] * n_items,
-        responses=Responses.from_sorted(
-            attempt, item, scores[attempt, item], n_attempts=n_attempts, n_items=n_items
-        ),
+        responses=responses_of(scores),
         columns=labels,
     )
 

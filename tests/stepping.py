@@ -54,14 +54,16 @@ def on_scale(bank, stretch, shift):
     )
 
 
-def batch_of(item_id, scores):
+def responses_of(scores):
     """From a table of attempts x items, with -1 for an item that was not given."""
-    scores = np.asarray(scores).reshape(-1, len(item_id))
     attempt, item = np.nonzero(scores >= 0)
-    responses = Responses.from_sorted(
-        attempt, item, scores[attempt, item], n_attempts=len(scores), n_items=len(item_id)
-    )
-    return Batch(list(map(str, range(len(scores)))), item_id, [""] * len(item_id), responses)
+    n_attempts, n_items = scores.shape
+    return Responses.from_sorted(attempt, item, scores[attempt, item], n_attempts=n_attempts, n_items=n_items)
+
+
+def batch_of(item_id, scores):
+    scores = np.asarray(scores).reshape(-1, len(item_id))
+    return Batch(list(map(str, range(len(scores)))), item_id, [""] * len(item_id), responses_of(scores))
 
 
 def rescored(batch, item, change):

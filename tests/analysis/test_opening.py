@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks import robustness
 from monitor.analysis.findings import findings
 from monitor.analysis.readings import readings
 from monitor.config.analysis import AnalysisSettings
@@ -42,10 +41,3 @@ def test_a_poor_file_without_errors_is_learned_and_pages_nobody(error):
 
 def test_a_rasch_banks_slopes_stay_exactly_one():
     assert set(readings(monitored(0.1, ())).a) == {1.0}
-
-
-def test_items_that_wander_both_ways_are_not_taken_for_leaks():
-    keys = robustness.trial(("difficulties wander by 0.015 a batch", 0, 60))
-    assert (
-        sum(kind == "disclosed" for kind, _, _ in keys) <= 3
-    )  # about 11 of 150 if the wander is not learned

@@ -1,26 +1,17 @@
 import csv
 import json
-import sys
 
 import numpy as np
 import pytest
 
-from monitor.cli import main
 from monitor.simulation.rows import item_frame, response_frame
 from tests.dif_data import adaptive, batch_of, scores_of
+from tests.in_process import catmon
 
 
-@pytest.fixture
-def dif(monkeypatch, capsys):
-    """Runs the command; gives its exit status, stdout and stderr."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["catmon", "dif", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
+def dif(*arguments, status=0):
+    done = catmon("dif", *arguments, status=status)
+    return done.out, done.err
 
 
 @pytest.fixture
@@ -32,10 +23,8 @@ def file(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "options"), [("plain", []), ("purified", ["--purify"])])
-def test_the_verbal_aggression_data_give_difrs_results(dif, data, name, options):
-    _, out, _ = dif(
-        data / "dif/verbal.csv", "--group", "Gender", "--reference", 0, "--format", "json", *options
-    )
+def test_the_verbal_aggression_data_give_difrs_results(data, name, options):
+    out, _ = dif(data / "dif/verbal.csv", "--group", "Gender", "--reference", 0, "--format", "json", *options)
     rows = {row["item_id"]: row for row in json.loads(out)}
     expected = list(csv.DictReader((data / f"dif/verbal_difMH_{name}.csv").read_text().splitlines()))
     assert len(rows) == len(expected) == 24
@@ -48,18 +37,17 @@ def test_the_verbal_aggression_data_give_difrs_results(dif, data, name, options)
         assert ours == pytest.approx([float(theirs[name]) for name in names], abs=1e-6)
 
 
-def test_the_credential_data_run_by_country_as_they_stand(dif, data):
+def test_the_credential_data_run_by_country_as_they_stand(data):
     files = data / "credential/scores_wide.csv", "--attempts", data / "credential/candidates.csv"
-    status, out, err = dif(*files, "--group", "Country", "--reference", "USA", "--format", "json")
+    out, err = dif(*files, "--group", "Country", "--reference", "USA", "--format", "json")
     tested = [row for row in json.loads(out) if row["alpha"] is not None]
-    assert status == 0
     assert {row["focal"] for row in tested} == {"India", "Philippines"}
     assert "the total score of 170 items" in err
     assert np.corrcoef([[row["delta"], row["t"]] for row in tested], rowvar=False)[0, 1] < -0.9
 
 
-def test_json_has_every_pair_and_no_figures_for_a_small_group(dif, file):
-    _, out, err = dif(file, "--group", "group", "--reference", " r", "--format", "json")
+def test_json_has_every_pair_and_no_figures_for_a_small_group(file):
+    out, err = dif(file, "--group", "group", "--reference", " r", "--format", "json")
     rows = json.loads(out)
     assert [(row["item_id"], row["focal"]) for row in rows if row["flagged"]] == [("i3", "=F")]
     tiny = [row for row in rows if row["focal"] == "tiny"]
@@ -68,16 +56,16 @@ def test_json_has_every_pair_and_no_figures_for_a_small_group(dif, file):
     assert "no cutscores meet the constraints, so the ETS rule applies" in err
 
 
-def test_several_columns_are_compared_in_one_run(dif, file):
+def test_several_columns_are_compared_in_one_run(file):
     by = "--group", "group", "--reference", "R", "--group", "site", "--reference", "n"
-    _, out, err = dif(file, *by, "--cutscores", "--format", "csv")
+    out, err = dif(file, *by, "--cutscores", "--format", "csv")
     rows = [(row["column"], row["harder_for"]) for row in csv.DictReader(out.splitlines())]
     assert rows == [("group", "'=F"), ("group", "R"), ("site", "s"), ("site", "n")]
     assert "site: attempts left out for lack of a label: 1." in err
-    assert [line.split()[:2] for line in dif(file, *by, "--flagged")[1].splitlines()[1:]] == [["group", "i3"]]
+    assert [line.split()[:2] for line in dif(file, *by, "--flagged")[0].splitlines()[1:]] == [["group", "i3"]]
 
 
-def test_an_item_file_changes_little_on_adaptive_data(dif, tmp_path):
+def test_an_item_file_changes_little_on_adaptive_data(tmp_path):
     rng = np.random.default_rng(0)
     programme, shifted = adaptive("1pl", rng, attempts=6000, shift=1.0)
     response_frame(programme.batch(1, rng).batch).write_csv(tmp_path / "responses.csv")
@@ -93,7 +81,7 @@ def test_an_item_file_changes_little_on_adaptive_data(dif, tmp_path):
         "json",
     )
     alone, helped = (
-        {row["item_id"] for row in json.loads(dif(*command, *more)[1])}
+        {row["item_id"] for row in json.loads(dif(*command, *more)[0])}
         for more in ([], ["--items", tmp_path / "items.csv"])
     )
     assert len(alone ^ helped) <= 1
@@ -111,7 +99,7 @@ def test_an_item_file_changes_little_on_adaptive_data(dif, tmp_path):
         ("--group group --reference R --false-discoveries nan", "--false-discoveries"),
     ],
 )
-def test_bad_usage_is_refused_with_the_cause(dif, file, options, message):
-    status, out, err = dif(file, *options.split())
-    assert (status, out) == (2, "")
+def test_bad_usage_is_refused_with_the_cause(file, options, message):
+    out, err = dif(file, *options.split(), status=2)
+    assert out == ""
     assert message in err

@@ -23,14 +23,15 @@ from monitor.simulation.programme import Group, Programme, Shift
 from monitor.store import dif_results
 from monitor.store.alerts import reconcile
 from monitor.store.banks import update_bank
-from monitor.store.commit import commit_outcome, save_state
+from monitor.store.commit import save_state
 from monitor.store.database import open_for_writing
-from monitor.store.dif_window import keep_batch, kept_batches, read_range
+from monitor.store.dif_window import kept_batches, read_range
 from monitor.store.outbox_incidents import current_incidents
 from monitor.store.tables.core import alerts
 from monitor.store.tables.outbox import incidents
 from tests.dif_data import BY_GROUP
 from tests.notify.scene import leak
+from tests.storing import store_step
 
 DAY = 86400.0
 BANK = replace(rasch_bank(np.random.default_rng(0), 30), b=np.linspace(-1.5, 1.5, 30))
@@ -61,12 +62,7 @@ class Daemon:
         self.engine, self.bank, self.state = open_for_writing(url), settings(**dif), start(BANK)
 
     def commit(self, batch):
-        outcome = step(self.state, batch, self.bank)
-        self.state = outcome.state
-        with self.engine.begin() as connection:
-            saved = commit_outcome(connection, "b", batch, outcome, self.bank, now=0)
-            if self.bank.dif:
-                keep_batch(connection, "b", self.state.batches, batch, saved.readings, self.bank.dif)
+        self.state = store_step(self.engine, self.bank, self.state, batch, now=0)
 
     def feed(self, stream, *, check=False):
         for batch in stream:

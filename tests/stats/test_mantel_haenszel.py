@@ -11,19 +11,13 @@ from monitor.stats.purification import purify
 from monitor.stats.score_groups import merge, score_groups
 from monitor.stats.score_matching import form_items, score_strata
 from monitor.stats.strata import tabulate
+from tests.stepping import responses_of
 
 tables = arrays(np.int64, (2, 4, 3), elements=st.integers(1, 500))
 
 
 def table(right, wrong):
     return np.array([wrong, right])[:, :, None]
-
-
-def responses_of(matrix):
-    """-1 stands for an item that was not given."""
-    attempt, item = np.nonzero(matrix >= 0)
-    score = matrix[attempt, item].astype(np.int8)
-    return Responses.from_sorted(attempt, item, score, n_attempts=len(matrix), n_items=matrix.shape[1])
 
 
 def test_one_stratum_gives_the_odds_ratio_and_woolfs_error():
