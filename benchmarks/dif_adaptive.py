@@ -36,6 +36,10 @@ def share(flags):
     return f"{np.mean(flags):.1%} of {len(flags):,}"
 
 
+def mean_delta(results):
+    return f"{np.mean([r.delta for r in results if np.isfinite(r.delta)]):+.2f}"
+
+
 def level(scenario, generators):
     runs, on_score = [], []
     for rng in generators:
@@ -83,8 +87,8 @@ def power(scenario, generators):
         ),
         "the same, unpurified": share([r.flagged for moved, r in plain if moved]),
         "Other items that alert": share([r.flagged for r in clean]),
-        "Their median delta, purified": f"{np.median([r.delta for r in clean]):+.2f}",
-        "Their median delta, unpurified": f"{np.median([r.delta for moved, r in plain if not moved]):+.2f}",
+        "Their mean delta, purified": mean_delta(clean),
+        "Their mean delta, unpurified": mean_delta(r for moved, r in plain if not moved),
     }
 
 
