@@ -12,6 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config.database import sqlite_path
 from monitor.store.keys import key_of
+from monitor.store.orphans import Orphans
 
 _HELD = """
     FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1
@@ -83,6 +84,7 @@ class AdvisoryLocks:
         self._team: int | None = None  # a shared lock, by which replicas of the same banks count each other
         self._held: set[str] = set()
         self._guard = threading.Lock()
+        self._orphans = Orphans(engine)
 
     def renew(self, banks: Sequence[str]) -> set[str]:
         with self._guard:
@@ -105,6 +107,7 @@ class AdvisoryLocks:
         self._session = self._engine.connect().execution_options(isolation_level="AUTOCOMMIT")
         self._pid = self._session.exec_driver_sql("SELECT pg_backend_pid()").scalar_one()
         self._session.exec_driver_sql(f"SET idle_session_timeout = {round(1000 * (self._lease or 0))}")
+        self._orphans.vouch(self._session)
         return self._session
 
     def _renew(self, session: Connection, banks: Sequence[str]) -> set[str]:
@@ -127,6 +130,8 @@ class AdvisoryLocks:
             wanted = bank not in self._held and len(self._held) < share
             if wanted and call("try_advisory_lock", key_of("bank", bank)):
                 self._held.add(bank)
+        if self._held:
+            self._orphans.end(session)
         return set(self._held)
 
     def _drop(self) -> None:

@@ -7,7 +7,7 @@ import signal
 from contextlib import contextmanager
 
 import pytest
-from sqlalchemy import Engine, event
+from sqlalchemy import Engine, NullPool, create_engine, event
 
 from monitor.config.load import load
 from monitor.service.core import Core, run_once
@@ -136,6 +136,20 @@ def test_replicas_survive_a_freeze_a_database_restart_and_a_kill(tmp_path, postg
         upset_during(rows[8:12], active.kill)
         wait_until(lambda: serving(standby))
         assert "Traceback" not in first.log() + second.log()
+    assert site.outcome() == calm.outcome()
+
+
+def test_a_replica_frozen_within_a_statement_does_not_block_its_successor(tmp_path, postgresql_url, calm):
+    site = make_site(tmp_path, state=postgresql_url)
+    site.config["state"]["timeout"] = "4s"
+    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'item_history'::regclass"
+    with site.daemon() as first, site.daemon():
+        with create_engine(postgresql_url, poolclass=NullPool).begin() as connection:
+            connection.exec_driver_sql("LOCK TABLE item_history")
+            site.add(*all_rows())
+            wait_until(lambda: connection.exec_driver_sql(waiting).all())
+            first.send_signal(signal.SIGSTOP)
+        wait_until(lambda: site.status()["batches"] == BATCHES)
     assert site.outcome() == calm.outcome()
 
 
