@@ -8,7 +8,6 @@ from typing import get_args
 import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
-from selenium.webdriver.support.expected_conditions import staleness_of
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
@@ -38,12 +37,15 @@ def texts(browser, selector):
 
 
 def leave(browser, action):
-    """Do what leads to another page, and wait for that page."""
-    old = browser.find_element(By.TAG_NAME, "html")
+    """Do what leads to another page, and wait for that page.
+
+    The old page is known by a mark. Asking whether one of its elements is stale fails now and then:
+    while the page is being replaced, chromedriver answers that with an unknown error.
+    """
+    browser.execute_script("document.left = true")
     action()
-    wait = WebDriverWait(browser, 60, poll_frequency=0.05)
-    wait.until(staleness_of(old))
-    wait.until(lambda _: browser.execute_script("return document.readyState") == "complete")
+    arrived = "return !document.left && document.readyState == 'complete'"
+    WebDriverWait(browser, 60, poll_frequency=0.05).until(lambda _: browser.execute_script(arrived))
 
 
 def follow(browser, text):
