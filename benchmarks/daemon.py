@@ -98,34 +98,60 @@ def bare_fetch(site: Site) -> float:
 def backlog(folder: Path, kind: str = "sqlite", seed: str = "7") -> None:
     """Medians of several rounds, since a shared machine's speed changes from minute to minute."""
     test = programme(int(seed))
-    print("| source and state | bank | bare fetch | `run --once` | ratio (range) | peak memory |")
+    print("| source and state | bank | bare fetch | backlog | ratio (range) | peak memory |")
     print("|---|---|---|---|---|---|")
     with running(PostgreSQL) if kind == "postgresql" else nullcontext() as server:
-        for bank, before in (("new", 0), ("resumed", 10)):
-            url = server and server.fresh_database()
-            site = make_site(folder / bank, test, indexed=kind != "sqlite-unindexed", url=url, dif=DIF)
+        for bank, before, clear in (
+            ("new", 0, run_once),
+            ("resumed", 10, run_once),
+            ("running", 10, _after_an_outage),
+        ):
+            url, indexed = server and server.fresh_database(), kind != "sqlite-unindexed"
+            site = make_site(folder / bank, test, indexed=indexed, url=url, dif=DIF, source={"poll": "0.1s"})
             states = [server.fresh_database() if server else f"sqlite:///{n}.db" for n in range(ROUNDS)]
             if before:
                 deliver(site, test, range(1, before + 1))
+                site.sql("CREATE TABLE earlier AS SELECT * FROM responses")
+                if indexed:
+                    site.sql("CREATE INDEX earlier_by_time ON earlier (finished_at)")
                 for state in states:
-                    _run_on(site, state)
+                    run_once(_with_state(site, state))
             for first in range(before + 1, before + 101, 20):
                 deliver(site, test, range(first, first + 20))
             site.sql("ANALYZE")
             rounds = []
             for state in states:
                 fetch = min(bare_fetch(site) for _ in range(2)) * 100 / (100 + before)
-                rounds.append((fetch, *_run_on(site, state)))
+                rounds.append((fetch, *clear(_with_state(site, state))))
                 assert site.status()["responses"] == 30_000 * (100 + before)
             (fetch, seconds, megabytes), ratios = np.median(rounds, axis=0), [b / a for a, b, _ in rounds]
             ratio = f"{np.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
             print(f"| {kind} | {bank} | {fetch:.2f} s | {seconds:.2f} s | {ratio} | {megabytes:.0f} MB |")
 
 
-def _run_on(site: Site, state: str) -> tuple[float, float]:
+def _with_state(site: Site, state: str) -> Site:
     site.config["state"]["url"] = state
     site.save()
-    return run_once(site)
+    return site
+
+
+def _after_an_outage(site: Site) -> tuple[float, float]:
+    """A running daemon loses its table, which returns with the backlog. Timed from then to the last check."""
+
+    def rename(old: str, new: str) -> None:
+        site.sql(f"ALTER TABLE {old} RENAME TO {new}")
+
+    rename("responses", "later")
+    rename("earlier", "responses")
+    with site.daemon() as daemon:
+        time.sleep(2)
+        rename("responses", "earlier")
+        wait_until(lambda: "source_schema" in daemon.log())
+        rename("later", "responses")
+        started = time.perf_counter()
+        wait_until(lambda: '"last_batch": 110' in daemon.log())
+        seconds, status = time.perf_counter() - started, Path(f"/proc/{daemon.pid}/status").read_text()
+    return seconds, int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def flat(folder: Path, batches: str = "2000") -> None:

@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
@@ -80,6 +81,16 @@ def leaking(batches, size=200):
         times = T0 + number * HOUR + np.arange(size) // 70 * 1.0  # tied, also across batches' edges
         rows.append(response_frame(replace(programme.batch(number, rng).batch, finished_at=times)).to_dicts())
     return rows
+
+
+def poll(core):
+    """One poll of a running daemon, however soon after the previous one."""
+    worker = core.workers["nursing"]
+    runs = worker.health.stage_runs.total()
+    while worker.health.stage_runs.total() == runs:
+        time.sleep(0.02)
+        worker.poll()
+    assert worker.polls.fault is None
 
 
 class Site:

@@ -144,6 +144,11 @@ class Source:
         return self._reader.frame(self._layout.aggregate(value, condition)).to_series()
 
 
+def is_backlog(attempts: pl.DataFrame) -> bool:
+    """Whether these lines of a census have enough rows to be worth reading ahead."""
+    return attempts["rows"].sum() >= _BACKLOG_ROWS
+
+
 def _begun_now(scan: Scan) -> Scan:
     """A scan that waits too long to be taken lets go of the source, and then has to begin again."""
     early = scan()

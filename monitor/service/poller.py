@@ -16,7 +16,7 @@ from monitor.config.root import BankSettings
 from monitor.delivery.batching import Cut, cut_batches, with_polytomous
 from monitor.delivery.connection import SourceError
 from monitor.delivery.relay import StoppedError
-from monitor.delivery.source import Source
+from monitor.delivery.source import Source, is_backlog
 from monitor.model.bank import Bank
 from monitor.model.health import BankHealth
 from monitor.service import journal
@@ -47,7 +47,8 @@ class Poller:
         self._settings, self._bank, self._books = settings, bank, books
         self._health, self._watch, self._stopping = health, watch, stopping
         self._journal = journal.Journal(structlog.get_logger().bind(bank=settings.name))
-        self._swept_at, self._is_first, self._asking_took = -math.inf, True, 0.0
+        self._swept_at, self._asking_took = -math.inf, 0.0
+        self._expects_backlog = True  # which is what a new bank or a stopped daemon finds
         self._sighted: pl.DataFrame | None = None  # the waiting attempts, as the previous poll saw them
         self.rest_until = 0.0  # on the monotonic clock
 
@@ -112,10 +113,10 @@ class Poller:
         settings, asked = self._settings, time.monotonic()
         with self._watch.stage("sweep" if sweep else "fetch"):
             source = Source(settings.source, settings.columns, stopping=self._stopping)
-            if self._is_first:  # a backlog is what a new bank or a stopped daemon finds
+            if self._expects_backlog:
                 known = (row["newest_finished_at"], row["look_from"])
                 source.read_ahead(min((time for time in known if time is not None), default=None))
-            self._is_first = False
+            self._expects_backlog = False
             window = reach(source, row, sweep=sweep, now=now)
             found = survey(source, window, self._books.entries, now=now)
         self._health.source_up = True
@@ -128,7 +129,9 @@ class Poller:
         """Split off the attempts that have only just finished, or that differ from the previous poll's."""
         ready = waiting.filter(pl.col("finished_at") <= now - self._settings.source.settle.total_seconds())
         if self._sighted is not None and self._settings.source.settle:
-            ready = ready.join(self._sighted, on=self._sighted.columns, how="semi", maintain_order="left")
+            unconfirmed = ready.join(self._sighted, on=self._sighted.columns, how="anti")
+            self._expects_backlog = len(ready) >= self._settings.batch_size and is_backlog(unconfirmed)
+            ready = ready.join(unconfirmed, on="attempt_id", how="anti", maintain_order="left")
         self._sighted = waiting["attempt_id", "tally"]
         return ready, waiting.join(ready, on="attempt_id", how="anti")
 

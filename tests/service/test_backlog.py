@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -21,7 +22,7 @@ from monitor.service.second_core import SecondCore
 from monitor.simulation.programme import Group, Programme, Shift
 from monitor.simulation.rows import response_frame
 from tests.servers import wait_until
-from tests.sites import BANK, DAY, HOUR, LEAKED, LENGTH, T0, Site, attempt, attempts, leaking
+from tests.sites import BANK, DAY, HOUR, LEAKED, LENGTH, T0, Site, attempt, attempts, leaking, poll
 
 SIZE = 200
 
@@ -59,10 +60,9 @@ def test_the_batches_before_a_source_goes_wrong_are_counted(tmp_path):
     assert site.status()["batches"] == 5
 
 
-@pytest.mark.parametrize("times", ["unix", "timestamp", "iso-offsets", "mixed-text"])
-def test_rows_read_ahead_count_once_and_late_ones_are_fetched_after_all(
-    tmp_path, monkeypatch, source_url, times
-):
+@pytest.fixture
+def by_period(monkeypatch):
+    """Makes twenty attempts a backlog. For each fetch, whether it was read ahead and not asked for by id."""
     monkeypatch.setattr(source, "_BACKLOG_ROWS", 20 * LENGTH)
     scans, by_period = source.Source._scans, []
     monkeypatch.setattr(
@@ -70,6 +70,13 @@ def test_rows_read_ahead_count_once_and_late_ones_are_fetched_after_all(
         "_scans",
         lambda self, conditions, ids, *rest: by_period.append(not ids) or scans(self, conditions, ids, *rest),
     )
+    return by_period
+
+
+@pytest.mark.parametrize("times", ["unix", "timestamp", "iso-offsets", "mixed-text"])
+def test_rows_read_ahead_count_once_and_late_ones_are_fetched_after_all(
+    tmp_path, by_period, source_url, times
+):
     query = "SELECT * FROM responses WHERE item_id <> ':a%'"
     site = Site(tmp_path, url=source_url, times=times, source={"query": query})
     site.add(attempts(range(30)))
@@ -80,6 +87,33 @@ def test_rows_read_ahead_count_once_and_late_ones_are_fetched_after_all(
     site.add(attempts(range(60, 89), T0 + DAY), attempt(89, T0 - 9 * DAY))
     assert site.counted() == (9, 90, 90 * LENGTH)
     assert by_period[2:] == [True, False]
+
+
+def test_a_running_daemon_reads_a_backlog_ahead_and_leaves_what_still_grows(tmp_path, by_period, source_url):
+    site, growing = Site(tmp_path, url=source_url, source={"poll": "0.1s"}), attempt("growing", T0 + 5)
+    with site.core() as core:
+
+        def after_a_poll():
+            by_period.clear()
+            poll(core)
+            return site.status()["responses"] / LENGTH, by_period
+
+        assert after_a_poll() == (0, [])
+        site.add(attempts(range(30)), growing[:2])
+        assert after_a_poll() == (0, [])
+        site.add(growing[2:])
+        assert after_a_poll() == (30, [True])
+        assert after_a_poll() == (31, [False])
+
+
+def test_a_running_daemon_does_not_read_ahead_what_fills_no_batch(tmp_path, by_period):
+    site = Site(tmp_path, batch_size=31, source={"poll": "0.1s"})
+    with site.core() as core:
+        poll(core)
+        site.add(attempts(range(30), at=time.time() - HOUR))
+        poll(core)
+        poll(core)
+    assert (site.status()["pending_attempts"], by_period) == (30, [])
 
 
 def test_a_read_ahead_that_waited_too_long_for_the_census_is_begun_again(tmp_path, monkeypatch, source_url):

@@ -11,19 +11,9 @@ from hypothesis import strategies as st
 
 from monitor.delivery import source, spool
 from monitor.service import survey
-from tests.sites import DAY, HOUR, LENGTH, T0, TIME_FORMS, Site, attempt, attempts
+from tests.sites import DAY, HOUR, LENGTH, T0, TIME_FORMS, Site, attempt, attempts, poll
 
 QUICK = {"poll": "0.1s"}
-
-
-def poll(core):
-    """One poll of a running daemon, however soon after the previous one."""
-    worker = core.workers["nursing"]
-    runs = worker.health.stage_runs.total()
-    while worker.health.stage_runs.total() == runs:
-        time.sleep(0.02)
-        worker.poll()
-    assert worker.polls.fault is None
 
 
 @pytest.mark.parametrize("times", TIME_FORMS)
