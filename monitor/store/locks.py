@@ -12,13 +12,11 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config.database import sqlite_path
 from monitor.store.keys import key_of
-from monitor.store.orphans import Orphans
+from monitor.store.orphans import ADVISORY_LOCKS, Orphans
 
-_HELD = """
-    FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1
-    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-    AND (classid::bigint << 32 | objid::bigint) = :key
-"""
+_HELD = (
+    f"FROM {ADVISORY_LOCKS} AND granted AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = :key"
+)
 
 
 class LockLostError(Exception):

@@ -9,13 +9,14 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine, event
 
+ADVISORY_LOCKS = """
+    pg_locks WHERE locktype = 'advisory'
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
 # Classes of advisory locks, each taken with the number of the process.
 _CONNECTION, _LEASE = 0x636D0001, 0x636D0002
 _END = f"""
-    WITH marks AS MATERIALIZED (
-        SELECT pid, classid, objid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2
-        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-    )
+    WITH marks AS MATERIALIZED (SELECT pid, classid, objid FROM {ADVISORY_LOCKS} AND objsubid = 2)
     SELECT pg_terminate_backend(pid) FROM marks JOIN pg_stat_activity USING (pid)
     WHERE classid = {_CONNECTION} AND objid NOT IN (SELECT objid FROM marks WHERE classid = {_LEASE})
     AND backend_xid IS NOT NULL AND usename = current_user
