@@ -111,11 +111,12 @@ def backlog(folder: Path, kind: str = "sqlite", seed: str = "7") -> None:
             states = [server.fresh_database() if server else f"sqlite:///{n}.db" for n in range(ROUNDS)]
             if before:
                 deliver(site, test, range(1, before + 1))
+                for state in states:
+                    run_once(_with_state(site, state))
+            if clear is _after_an_outage:
                 site.sql("CREATE TABLE earlier AS SELECT * FROM responses")
                 if indexed:
                     site.sql("CREATE INDEX earlier_by_time ON earlier (finished_at)")
-                for state in states:
-                    run_once(_with_state(site, state))
             for first in range(before + 1, before + 101, 20):
                 deliver(site, test, range(first, first + 20))
             site.sql("ANALYZE")
